@@ -1,0 +1,1 @@
+"""The estimators: settings, and the way from rows to a frozen result."""

@@ -1,0 +1,1 @@
+"""The mathematics: passes and arrays in, frozen records out."""

@@ -1,0 +1,47 @@
+"""How inner loops are compiled. Importing this loads Numba, so import it only where needed."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from betahat import progress
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled(function: F) -> F:
+    """Compile a serial kernel that releases the GIL, with arithmetic exactly as written.
+
+    Keep a kernel and the kernels it calls in one file: Numba's cache sees only that file's edits.
+    """
+    return _compile(function, set())
+
+
+def vectorised(function: F) -> F:
+    """As `compiled`, but sums may be reordered and fused. NaN and infinity keep their meaning."""
+    return _compile(function, {"reassoc", "contract"})
+
+
+def _compile(function: F, flags: set[str]) -> F:
+    options = {"nogil": True, "fastmath": flags, "error_model": "numpy"}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no folder is writable, so each process compiles for itself
+        return cast(F, numba.njit(**options)(function))
+
+
+class _Announcer(event.Listener):
+    announced = False
+
+    def on_start(self, _: object) -> None:
+        if not self.announced:
+            self.announced = True
+            progress.say("Compiling this model's inner loops; this happens once per machine.")
+
+    def on_end(self, _: object) -> None:
+        """Numba requires this method; the end needs no message."""
+
+
+event.register("numba:compile", _Announcer())

@@ -1,0 +1,1 @@
+"""What refits a model: `fit` with automatic basis sizes, `compare` and `curve`."""
