@@ -1,0 +1,213 @@
+"""Separated text to blocks of cells.
+
+Polars splits regular text. It pads short rows and can't name a line, so text that is not provably
+regular goes through Python's `csv`, which is slower and exact.
+"""
+
+import csv
+import gzip
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+
+import polars as pl
+
+from betahat import progress
+from betahat.errors import BetahatError
+from betahat.rows.files.decoding import count, utf8_pieces
+from betahat.rows.files.header import SEARCHED_ROWS, best_header
+from betahat.rows.files.options import Request, Table
+from betahat.rows.files.paths import kind_of, reading
+from betahat.rows.files.sheet import FIELDS, LINE, Sheet
+
+PIECE_BYTES = 4 << 20
+_HEAD_BYTES = 1 << 16
+_LONGEST_ROW = 32 << 20
+_SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class _Layout:
+    file: str
+    sep: str
+    header: list[str]
+    lines_above: int  # the header's included
+
+
+def open_text(path: str, table: Table, request: Request) -> Sheet:
+    def pieces(size: int) -> Iterator[bytes]:
+        return utf8_pieces(_file_pieces(path, size), table.encoding, path)
+
+    layout = _find_layout(_head(pieces(_HEAD_BYTES), table, path), path, table, request)
+    return _sheet(layout, lambda: pieces(PIECE_BYTES))
+
+
+def open_stream(stream: io.BufferedIOBase, table: Table, request: Request) -> Sheet:
+    """A sheet that can be read once. `read1` returns what has arrived, and waits for no more."""
+    name, read = "standard input", getattr(stream, "read1", stream.read)
+    pieces = utf8_pieces(iter(lambda: read(PIECE_BYTES), b""), table.encoding, name)
+    head = _head(pieces, table, name)
+    return _sheet(_find_layout(head, name, table, request), lambda: chain([head], pieces))
+
+
+def _sheet(layout: _Layout, pieces: Callable[[], Iterator[bytes]]) -> Sheet:
+    return Sheet(layout.file, "line", layout.header, layout.sep, lambda: _blocks(pieces(), layout))
+
+
+def _file_pieces(path: str, size: int) -> Iterator[bytes]:
+    with reading(path), open(path, "rb") as file:
+        total = os.fstat(file.fileno()).st_size
+        source = gzip.GzipFile(fileobj=file) if kind_of(path) == "gzip" else file
+        while piece := source.read(size):
+            if size == PIECE_BYTES < total:
+                progress.advance(f"Reading {os.path.basename(path)}", file.tell(), total)
+            yield piece
+
+
+def _head(pieces: Iterator[bytes], table: Table, file: str) -> bytes:
+    """Enough of the text to hold the header."""
+    head, lines = bytearray(), 0
+    for piece in pieces:
+        head += piece
+        lines += piece.count(b"\n")
+        if lines > (table.skip or 0) + SEARCHED_ROWS:
+            break
+        if len(head) > _LONGEST_ROW and not table.skip:
+            if not lines:
+                raise _too_long(1, file)
+            break
+    return bytes(head)
+
+
+def _find_layout(head: bytes, file: str, table: Table, request: Request) -> _Layout:
+    """The separator is the one that makes some line into a header with the wanted variables."""
+    skip = table.skip or 0
+    text = head.split(b"\n", min(skip, len(head)) + SEARCHED_ROWS)[skip : skip + SEARCHED_ROWS]
+    lines = [line.decode() + "\n" for line in text]
+    if not any(line.strip() for line in lines):
+        raise BetahatError(f"{file} is empty" + (f" after skip={skip} lines" if skip else ""))
+    separators = table.sep or _SEPARATORS
+    if told := re.fullmatch(r'"?sep=([\t -!#-~])"?\s*', lines[0]):  # Excel's own convention
+        separators, lines[0] = table.sep or told[1], "\n"
+    layouts = []
+    for sep in separators:
+        rows, ends = _first_rows(lines, sep)
+        score, index = best_header(rows, request)
+        if rows and rows[index]:
+            layouts.append((score, _Layout(file, sep, rows[index], skip + ends[index])))
+    if not layouts:
+        raise BetahatError(f"{file} has no header line; name the columns in its first line")
+    return max(layouts, key=lambda scored: scored[0])[1]
+
+
+def _first_rows(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]:
+    """Rows, and the lines that they end on. Faults are left for the reading proper to name."""
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    rows, ends = [], []
+    try:
+        for row in reader:
+            rows.append(row)
+            ends.append(reader.line_num)
+    except csv.Error:
+        pass
+    return rows, ends
+
+
+def _blocks(pieces: Iterable[bytes], layout: _Layout) -> Iterator[pl.DataFrame]:
+    line, rest = 1, b""
+    for piece in pieces:
+        rest += piece
+        start = 0
+        while line <= layout.lines_above and (found := rest.find(b"\n", start)) >= 0:
+            line, start = line + 1, found + 1
+        rest = rest[start:]
+        if end := _end_of_rows(rest, layout.sep):
+            rows, rest = rest[:end], rest[end:]
+            lines = count(rows, "\n")
+            yield _split(rows, line, lines, layout)
+            line += lines
+        elif len(rest) > _LONGEST_ROW:
+            raise _too_long(line, layout.file)
+    if rest and line > layout.lines_above:
+        yield _split(rest + b"\n", line, count(rest, "\n") + 1, layout)
+
+
+def _too_long(line: int, file: str) -> BetahatError:
+    return BetahatError(
+        f"line {line} of {file} runs on for over {_LONGEST_ROW >> 20} MB; look for an unclosed quote"
+    )
+
+
+def _end_of_rows(data: bytes, sep: str) -> int:
+    """Where the last whole row ends: after a line feed that is outside quotes."""
+    end = data.rfind(b"\n") + 1
+    if b'"' not in data or (count(data, '"') - data.count(b'"', end)) % 2 == 0:
+        return end
+    # A quote opens a cell only at the cell's start: elsewhere it may be inches.
+    field = rf' *+(?:"(?:[^"]++|"")*+"|(?!"))[^{re.escape(sep)}\n]*+'
+    rows = re.match(rf"(?:{field}(?:{re.escape(sep)}{field})*+\n)*+".encode(), data)
+    return rows.end() if rows else 0
+
+
+def _split(rows: bytes, first_line: int, lines: int, layout: _Layout) -> pl.DataFrame:
+    schema = {str(at): pl.String for at in range(len(layout.header))}
+    cells = _split_regular(rows, lines, layout.sep, schema)
+    if cells is None:
+        return _split_exactly(rows, first_line, layout, schema)
+    numbers = pl.int_range(first_line, first_line + lines, eager=True).alias(LINE)
+    return cells.hstack(
+        [numbers, pl.repeat(len(schema), lines, dtype=pl.Int64, eager=True).alias(FIELDS)]
+    )
+
+
+def _split_regular(
+    rows: bytes, lines: int, sep: str, schema: dict[str, type[pl.String]]
+) -> pl.DataFrame | None:
+    """The cells if every line is one row of full width, else None."""
+    quoted = b'"' in rows
+    # Polars keeps a quote that follows a space, and would unpack what starts like an archive.
+    if sep == " " or (quoted and f'{sep} "'.encode() in rows) or rows.startswith(_ARCHIVES):
+        return None
+    try:
+        cells = pl.read_csv(rows, has_header=False, separator=sep, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    if cells.height != lines:
+        return None
+    if cells.to_series(-1).has_nulls():  # either empty cells or padding
+        between = count(rows, sep)
+        if quoted:
+            between -= sum(cells.select(pl.all().str.count_matches(sep, literal=True).sum()).row(0))
+        if between != lines * (len(schema) - 1):
+            return None
+    return cells
+
+
+_ARCHIVES = (b"x^", b"x\x01")
+
+
+def _split_exactly(
+    rows: bytes, first_line: int, layout: _Layout, schema: dict[str, type[pl.String]]
+) -> pl.DataFrame:
+    text = io.StringIO(rows.decode(), newline="\n")
+    reader = csv.reader(text, delimiter=layout.sep, skipinitialspace=True, strict=True)
+    width, line, records = len(schema), first_line, []
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                records.append((row, line))
+            line = first_line + reader.line_num
+    except csv.Error as error:
+        raise BetahatError(
+            f"line {line} of {layout.file} has a quote that is not closed where its cell ends "
+            f'({error}); close it, and write a quote inside quotes as ""'
+        ) from error
+    # A separator that closes every row is a habit; on some rows only, it means shifted cells.
+    if all(len(row) > width and not "".join(row[width:]).strip() for row, _ in records):
+        records = [(row[:width], line) for row, line in records]
+    padded = [(*row[:width], *[""] * (width - len(row)), line, len(row)) for row, line in records]
+    block = pl.DataFrame(padded, {**schema, LINE: pl.Int64, FIELDS: pl.Int64}, orient="row")
+    return block.with_columns(pl.col(pl.String).replace("", None))

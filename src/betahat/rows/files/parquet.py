@@ -1,0 +1,110 @@
+"""Parquet files, whose batches are loaded straight from the file with its own types."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+
+import polars as pl
+
+from betahat.errors import BetahatError
+from betahat.rows.files import batches
+from betahat.rows.files.batches import Batches, Places
+from betahat.rows.files.header import all_columns, choose_columns
+from betahat.rows.files.options import Request, Table
+from betahat.rows.files.paths import reading
+
+
+@dataclass(frozen=True)
+class _File:
+    path: str
+    schema: pl.Schema
+    rows: int
+
+
+@dataclass(frozen=True)
+class _Slice:
+    path: str
+    start: int
+    length: int
+    columns: dict[str, int]  # positions in the file
+    schema: dict[str, pl.DataType]
+
+    def __call__(self) -> pl.DataFrame:
+        columns = [
+            (pl.nth(self.columns[name]) if name in self.columns else pl.lit(None))
+            .cast(dtype)
+            .alias(name)
+            for name, dtype in self.schema.items()
+        ]
+        if not columns:
+            return pl.DataFrame(height=self.length)
+        with reading(self.path):
+            frame = _scan(self.path).slice(self.start, self.length).select(columns).collect()
+        if frame.height != self.length:
+            raise BetahatError(f"{self.path} is damaged, or has changed since it was opened")
+        return frame
+
+
+def read_parquet(paths: Sequence[str], table: Table, request: Request) -> Batches:
+    files = _open(paths, table)
+    found, notes = choose_columns([(file.path, file.schema.names()) for file in files], request)
+    slices = _slices(files, list(found[0]), found)
+    places = Places()
+    for file in files:
+        places.add_run(file.rows, 1, "row", file.path)
+    return Batches(tuple(found[0]), slices, [part.length for part in slices], tuple(notes), places)
+
+
+def verbatim_parquet(paths: Sequence[str], table: Table) -> Iterator[pl.DataFrame]:
+    files = _open(paths, table)
+    for part in _slices(files, *all_columns([file.schema.names() for file in files])):
+        yield part()
+
+
+def _scan(path: str) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _open(paths: Sequence[str], table: Table) -> list[_File]:
+    for option, value in asdict(table).items():
+        if option != "path" and value is not None:
+            raise BetahatError(f"{paths[0]} is Parquet, which has its own types; drop {option}=")
+    files = []
+    for path in paths:
+        with reading(path):
+            scan = _scan(os.path.abspath(path))
+            files.append(_File(path, scan.collect_schema(), scan.select(pl.len()).collect().item()))
+    return files
+
+
+def _slices(files: list[_File], names: list[str], found: list[dict[str, int]]) -> list[_Slice]:
+    dtypes = [file.schema.dtypes() for file in files]
+    schema = {
+        name: _shared_type(
+            name,
+            {own[at[name]]: file.path for file, own, at in zip(files, dtypes, found) if name in at},
+        )
+        for name in names
+    }
+    step = max(1, 2 * batches.BATCH_BYTES // (8 * max(1, len(names))))
+    slices = [
+        _Slice(os.path.abspath(file.path), start, min(step, file.rows - start), columns, schema)
+        for file, columns in zip(files, found)
+        for start in range(0, file.rows, step)
+    ]
+    return slices or [_Slice(os.path.abspath(files[0].path), 0, 0, found[0], schema)]
+
+
+def _shared_type(name: str, file_by_type: dict[pl.DataType, str]) -> pl.DataType:
+    """The type that holds this column of every file: numbers widen, but never turn into text."""
+    dtypes = [dtype for dtype in file_by_type if dtype != pl.Null] or [pl.Null()]
+    if len(dtypes) == 1:
+        return dtypes[0]
+    if all(dtype in (pl.String, pl.Categorical, pl.Enum) for dtype in dtypes):
+        return pl.String()
+    if all(dtype.is_numeric() for dtype in dtypes):
+        return pl.Int64() if all(dtype.is_integer() for dtype in dtypes) else pl.Float64()
+    if all(dtype in (pl.Date, pl.Datetime) for dtype in dtypes):
+        return pl.Datetime("us")
+    where = " but ".join(f"{dtype} in {file_by_type[dtype]}" for dtype in dtypes[:3])
+    raise BetahatError(f"column {name!r} is {where}; save the files with one type")

@@ -1,0 +1,127 @@
+"""A table of untyped cells, and which of its rows are data rather than blanks, totals or footers."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from betahat.errors import BetahatError
+from betahat.notes import Note
+
+# A block is a frame of text columns "0", "1", ..., and these two.
+LINE = "line"
+FIELDS = "fields"  # how many the row had, before it was padded or cut to the header's width
+
+TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme)\s*:?$"
+_AVERAGE = r"(?i)^(mean|average)\s*:?$"
+_REMARK = r"(?i)(sources?|notes?)\s*:|[#*©`]"
+_MOST_FOOTER_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """One text file, or one sheet of a workbook."""
+
+    name: str
+    unit: str  # "line" or "row"
+    header: list[str]
+    sep: str | None
+    blocks: Callable[[], Iterator[pl.DataFrame]]
+    notes: tuple[Note, ...] = ()
+
+    def place(self, line: int) -> str:
+        return f"{self.unit} {line} of {self.name}"
+
+    @property
+    def named_width(self) -> int:
+        """The width without the unnamed columns that a closing separator leaves."""
+        return max((at + 1 for at, cell in enumerate(self.header) if cell.strip()), default=1)
+
+
+def data_blocks(sheet: Sheet, levels: Collection[str], notes: list[Note]) -> Iterator[pl.DataFrame]:
+    """The sheet's blocks with only their data rows. What is left out goes into `notes`.
+
+    Rows that look like a footer are held back, and are data after all if more data follows.
+    """
+    held = opening = None
+    for block in sheet.blocks():
+        block = _without_blanks(block)
+        if held is not None and held.height:
+            block = pl.concat([held, block])
+        end = block.height
+        while end > max(0, block.height - _MOST_FOOTER_ROWS):
+            above = [block.head(end - 1), *([] if opening is None else [opening])]
+            if not (
+                _is_total(block.row(end - 1)[:-2], above, levels) or _is_remark(block, end - 1)
+            ):
+                break
+            end -= 1
+        block, held = block.head(end), block.slice(end)
+        _check_widths(block, sheet)
+        if block.height:
+            opening = block if opening is None else opening
+            yield block
+    for *cells, line, _ in () if held is None else held.rows():
+        filled = _filled(cells)
+        label = next((cell for cell in filled if re.match(TOTAL, cell)), filled[0])
+        code, what = ("totals_row", "totals") if len(filled) > 1 else ("footer", "a footer")
+        notes.append(Note(code, f"Left out {sheet.place(line)} as {what}: {label[:60]!r}."))
+
+
+def _filled(cells: Iterable[str | None]) -> list[str]:
+    return [cell.strip() for cell in cells if cell and cell.strip()]
+
+
+def _without_blanks(block: pl.DataFrame) -> pl.DataFrame:
+    """Narrowing column by column, since the first one nearly always settles it."""
+    blank = block
+    for name in block.columns[:-2]:
+        empty = ~blank[name].str.contains(r"\S").fill_null(False)
+        if not empty.any():
+            return block
+        blank = blank.filter(empty)
+    return block.filter(~block[LINE].is_in(blank[LINE].implode()))
+
+
+def _is_total(
+    cells: tuple[str | None, ...], above: list[pl.DataFrame], levels: Collection[str]
+) -> bool:
+    """The row's one word is "Total" or the like, and is not a level of its column."""
+    words = [
+        (at, cell) for at, cell in enumerate(cells) if cell and re.search(r"[^\W\d_]{2}", cell)
+    ]
+    words = [(at, cell) for at, cell in words if cell.strip() not in ("NA", "NaN")]
+    if len(words) != 1 or sum(rows.height for rows in above) < 2:
+        return False
+    at, cell = words[0]
+    label = cell.strip()
+    return (
+        bool(re.match(TOTAL, label) or (at == 0 and re.match(_AVERAGE, label)))
+        and label not in levels
+        and not any((rows[str(at)] == cell).any() for rows in above)
+    )
+
+
+def _is_remark(block: pl.DataFrame, index: int) -> bool:
+    """A line of prose: one field of text where there should be several, or "Source: ..."."""
+    first, *others, _, fields = block.row(index)
+    if not others or not first:
+        return False
+    if fields == 1:
+        return bool(re.search(r"[^\d\s.,+-]|--", first))
+    alone = fields <= len(others) or not _filled(others)
+    return alone and bool(re.match(_REMARK, first)) and not re.fullmatch(r"#\S+", first)
+
+
+def _check_widths(block: pl.DataFrame, sheet: Sheet) -> None:
+    wrong = ~block[FIELDS].is_between(sheet.named_width, len(sheet.header))
+    if wrong.any():
+        *_, line, fields = block.filter(wrong).row(0)
+        way_out = "mend or delete the line"
+        if fields > len(sheet.header):
+            way_out = f"put quotes around cells that hold {sheet.sep!r}, and name every column"
+        raise BetahatError(
+            f"{sheet.place(line)} has {fields} field{'s' * (fields != 1)}, "
+            f"but the header has {len(sheet.header)}; {way_out}"
+        )
