@@ -1,0 +1,158 @@
+"""A fitted Gaussian process, and what can be asked of it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from betahat import progress
+from betahat.arrays import EPSILON, Array, Ints
+from betahat.errors import BetahatError
+from betahat.rows.threads import thread_map
+from betahat.solvers.gp.expression import parse
+from betahat.solvers.gp.kernels import Kernel
+from betahat.solvers.gp.observations import Columns, Observations
+from betahat.solvers.gp.posterior import Patch, Trend, pivoted_root
+from betahat.solvers.gp.vecchia import Atlas
+
+R = TypeVar("R")
+BLOCK_POINTS = 256
+MOST_JOINT_POINTS = 10_000
+RELEVANCE_ROWS = 200
+CONVERGED = 1e-2  # in log evidence; without noise, rounding alone can leave a tenth of this
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    kernel: str  # with every value fixed, in the user's units
+    noise_variance: float  # of a row of weight 1
+    log_evidence: float
+    loo_error: float  # the weighted mean squared leave-one-out residual
+    effective_df: float  # the trace of the hat matrix
+    optimality: float  # the log evidence that the search may have left ungained
+    approximate: bool
+    columns: Columns
+    offset: float  # taken off the response
+    data: Observations
+    trend: Trend
+
+    def __getstate__(self) -> dict[str, object]:
+        """Copies and pickles leave the cached n × n factor behind."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def converged(self) -> bool:
+        return self.optimality <= CONVERGED
+
+    @property
+    def length_scales(self) -> Array:
+        """Per input, the shortest in the kernel; infinite where there is none."""
+        return self._kernel.length_scales()
+
+    @cached_property
+    def relevance(self) -> Array:
+        """Per input, the share of the fitted function's variance that involves it.
+
+        This is Sobol's total effect: half the mean squared change when the input is shuffled.
+        Interactions count for each of their inputs, so the shares may add up to more than 1.
+        """
+        rng, weight = np.random.default_rng(0), self.data.repeats + 1
+        x, other = self.data.x[
+            rng.choice(len(weight), (2, RELEVANCE_ROWS), p=weight / weight.sum())
+        ]
+        inputs = range(len(self.columns.categorical))
+        shuffled = [np.where(self.columns.inputs == index, other, x) for index in inputs]
+        means = self._mean(np.vstack([x, other, *shuffled])).reshape(-1, RELEVANCE_ROWS)
+        changes = ((means[1:] - means[0]) ** 2).mean(1)
+        return changes[1:] / (changes[0] or 1)
+
+    def predict(self, x: Array) -> Array:
+        """The posterior mean."""
+        return self.offset + self._mean(x - self.columns.centre)
+
+    def variance(self, x: Array) -> Array:
+        """The posterior variance of the regression function, without the noise."""
+
+        def block(patch: Patch, _: Array, points: Array) -> Array:
+            explained, trend = patch.spread(self.trend, points)
+            remainder = self._kernel.diagonal(points) - (explained**2).sum(1)
+            return remainder.clip(min=0) + (trend**2).sum(1)
+
+        return self._per_point(block, x - self.columns.centre)
+
+    def sample(self, x: Array, n: int, rng: np.random.Generator) -> Array:
+        """n joint draws of the regression function, as rows.
+
+        In an approximate fit, points in different cells are linked only by the knots.
+        """
+        x = x - self.columns.centre
+        shared = rng.standard_normal((n, len(self.trend.coefs)))
+        draws = np.empty((n, len(x)))
+        for cell, where in self._assign(x):
+            if len(where) > MOST_JOINT_POINTS:
+                raise BetahatError(
+                    f"a joint draw at {len(where):,} rows needs a matrix of "
+                    f"{8e-9 * len(where) ** 2:.1f} GB; draw at {MOST_JOINT_POINTS:,} or fewer"
+                )
+            (patch, dual), points = self._patch(cell), x[where]
+            explained, trend = patch.spread(self.trend, points)
+            remainder = self._kernel.matrix(points, points) - explained @ explained.T
+            root, order = pivoted_root(
+                remainder, 100 * EPSILON * self._kernel.diagonal(points).max()
+            )
+            draws[:, where] = patch.mean(self.trend, dual, points) + shared @ trend.T
+            draws[:, where[order]] += rng.standard_normal((n, root.shape[1])) @ root.T
+        return self.offset + draws
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        expression = parse(self.kernel, len(self.columns.categorical))
+        return Kernel(expression, self.noise_variance, self.columns)
+
+    @cached_property
+    def _atlas(self) -> Atlas:
+        return Atlas(self._kernel, self.data.x)
+
+    @cached_property
+    def _whole(self) -> tuple[Patch, Array]:
+        return self._condition(self.data)
+
+    def _condition(self, data: Observations) -> tuple[Patch, Array]:
+        patch = Patch.of(self._kernel, data, self.trend.basis)
+        return patch, patch.dual(self.trend)
+
+    def _patch(self, cell: int) -> tuple[Patch, Array]:
+        if self.approximate:
+            return self._condition(self.data.take(self._atlas.rows(cell)))
+        return self._whole
+
+    def _assign(self, x: Array) -> list[tuple[int, Ints]]:
+        if not len(x):
+            return []
+        return self._atlas.assign(x) if self.approximate else [(0, np.arange(len(x)))]
+
+    def _mean(self, x: Array) -> Array:
+        return self._per_point(lambda patch, dual, points: patch.mean(self.trend, dual, points), x)
+
+    def _per_point(self, function: Callable[[Patch, Array, Array], Array], x: Array) -> Array:
+        """Threads share out the cells or, where there is only one, its blocks of points."""
+        result = np.empty(len(x))
+
+        def fill(assigned: tuple[int, Ints]) -> None:
+            cell, where = assigned
+            patch, dual = self._patch(cell)
+            blocks = np.array_split(where, -(-len(where) // BLOCK_POINTS))
+            values = thread_map(lambda block: function(patch, dual, x[block]), blocks)
+            result[where] = np.concatenate(
+                list(values if self.approximate else _tracked(values, blocks))
+            )
+
+        cells = self._assign(x)
+        list(_tracked(thread_map(fill, cells), cells))
+        return result
+
+
+def _tracked(results: Iterator[R], tasks: list) -> Iterator[R]:
+    return progress.track(results, "Predicting", len(tasks)) if len(tasks) > 50 else results

@@ -1,0 +1,106 @@
+"""Coordinates for the free hyperparameters that know nothing of the data's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.arrays import EPSILON, Array, Ints
+from betahat.solvers.gp.kernels import Kernel
+from betahat.solvers.gp.observations import Observations
+
+# For each setting over its typical size: the power of it that is searched (its "strength"), and
+# the strength's floor, knee and cap.
+_RANGES = {
+    "variance": (1, 1e-12, 1e-3, 1e6),
+    "length_scale": (-2, 1e-12, 1e-3, 1e10),
+    "alpha": (-1, 1e-8, 1e-2, 1e5),
+    "period": (-2, 1e-4, 1e12, 1e12),
+    "noise": (1, 1e-10, 1e-4, 1e3),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """strength = floor + knee × sinh²(reach × sin(pace × t / reach)), for a coordinate t.
+
+    That is a log scale above the knee, but turns round smoothly at the floor and the cap. So an
+    irrelevant input is an ordinary optimum at t = 0, where on a log scale the search would crawl
+    towards infinity; and no bounds are needed.
+    """
+
+    kernel: Kernel  # with typical values in the free places
+    free: Ints
+    settings: np.ndarray  # the name of each free value
+    power: Array
+    floor: Array
+    knee: Array
+    reach: Array
+    pace: Array
+
+    def at(self, point: Array) -> tuple[Kernel, Array]:
+        """The kernel at a point, and the slope of each free value's log in its coordinate."""
+        angle = self.pace * point / self.reach
+        bounded = self.reach * np.sin(angle)
+        strength = self.floor + self.knee * np.sinh(bounded) ** 2
+        values = self.kernel.values
+        values[self.free] *= strength ** (1 / self.power)
+        slope = self.knee * np.sinh(2 * bounded) * np.cos(angle) * self.pace
+        return self.kernel.with_values(values), slope / (strength * self.power)
+
+    def locate(self, multiples: Array) -> Array:
+        """The point where the free values are these multiples of their typical sizes."""
+        bounded = np.arcsinh(np.sqrt(multiples**self.power / self.knee))
+        return np.arcsin(np.minimum(bounded / self.reach, 0.99)) * self.reach / self.pace
+
+    def loosen(self, point: Array) -> Array:
+        """Move off floors and caps, where the gradient is zero whatever the data say."""
+        folded = np.abs(np.arcsin(np.sin(self.pace * point / self.reach))) * self.reach
+        return np.clip(folded, 0.05 * self.pace, self.reach * np.pi / 2 - 0.05) / self.pace
+
+
+def describe_space(kernel: Kernel, data: Observations, intercept: bool) -> Space:
+    """Typical sizes come from the data. An input that never varies gets no free values."""
+    given, typical = kernel.values, kernel.values
+    settings = np.full(len(given), "noise", dtype=object)
+    spread = np.sqrt(kernel.columns.per_input((data.x - data.x[0]).var(0)))
+    varies = spread > 0
+    for part in kernel.expression.parts:
+        for setting, slot in part.slots.items():
+            settings[slot], size = setting, np.ones(slot.stop - slot.start)
+            if setting == "length_scale":
+                size = np.where(varies, 1 if part.name == "periodic" else spread, np.inf)
+            elif setting == "period":
+                size = np.where(varies, spread, 1)
+                given[slot][~varies | kernel.columns.categorical] = 1
+            typical[slot] = np.where(np.isnan(typical[slot]), size, typical[slot])
+    free = np.flatnonzero(np.isnan(given) & ~np.isinf(typical))
+    variance = _response_variance(data, intercept)
+    if np.isnan(kernel.noise):
+        typical[-1] = variance * data.weight.sum() / (data.repeats + 1).sum()
+    kernel = _share_variance(kernel.with_values(typical), free, data, variance)
+    power, floor, knee, cap = np.array([_RANGES[s] for s in settings[free]]).reshape(-1, 4).T
+    # The evidence's peaks in a frequency are evenly narrow, so its scale is linear.
+    pace = np.where(settings[free] == "period", 0.1 / np.sqrt(knee), 1)
+    reach = np.arcsinh(np.sqrt(cap / knee))
+    return Space(kernel, free, settings[free], power, floor, knee, reach, pace)
+
+
+def _response_variance(data: Observations, intercept: bool) -> float:
+    """About the prior mean. A constant response is given a size near zero."""
+    deviation = data.y - intercept * np.average(data.y, weights=data.weight)
+    return (
+        float((data.weight @ deviation**2 + data.scatter.sum()) / data.weight.sum()) or EPSILON**2
+    )
+
+
+def _share_variance(kernel: Kernel, free: Ints, data: Observations, variance: float) -> Kernel:
+    """Scale the first free variance in each term, so that the term is as large as the response."""
+    parts, values, unset = kernel.expression.parts, kernel.values, set(free.tolist())
+    features = (data.x + kernel.columns.linear_shift) / kernel.columns.linear_scale
+    linear_size = (features**2).sum(1).mean() or 1.0
+    for term in kernel.expression.terms:
+        places = [parts[i].slots["variance"].start for i in term]
+        size = values[places].prod() * linear_size ** sum(parts[i].name == "linear" for i in term)
+        values[[place for place in places if place in unset][:1]] *= variance / size
+        unset -= set(places)
+    return kernel.with_values(values)
