@@ -110,7 +110,10 @@ class Store:
         return frame
 
     def _spill(self) -> None:
-        frame = self._take().cast({pl.String: pl.Categorical})
+        # Column by column, since a query would take a name such as "*" for a pattern.
+        frame = pl.DataFrame(
+            [one.cast(pl.Categorical) if one.dtype == pl.String else one for one in self._take()]
+        )
         try:
             self._folder = self._folder or _Folder()
             name = f"{len(self.loaders)}.arrow"

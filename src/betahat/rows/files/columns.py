@@ -1,6 +1,5 @@
 """From surveys to one reading for each column, and from cells to values under that reading."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
@@ -68,12 +67,10 @@ class Conventions:
             if label and survey.whole < survey.present and (len(numbers) > 1 or survey.huge):
                 return [TEXT]
             return numbers
-        counts = +Counter({POINT: 0.5}) + survey.fitting  # on a tie, or with none, the point
-        best = max(counts, key=counts.__getitem__)
+        best = max([POINT, *survey.fitting], key=survey.fitting.__getitem__)
         if best.kind == "number" and self.table.decimal:
             best = Form("number", self.table.decimal)
-        numeric = min(survey.present, survey.fitting[best] + survey.decorated)
-        mostly = best != BOOLEAN and 2 * numeric > survey.present
+        mostly = best != BOOLEAN and 2 * max(survey.fitting[best], survey.alike) > survey.present
         return [best] if name in request.numbers or (mostly and not label) else [TEXT]
 
     def _decimal_forms(self, survey: Survey) -> list[Form]:
@@ -84,10 +81,12 @@ class Conventions:
         shown = _decimal_marks(self.surveys.values())
         if not shown and survey.whole < survey.present:
             shown = _decimal_marks(self.unused())
+        pointed = survey.plain == survey.present > survey.whole  # all like 1.234
+        if pointed and not self.semicolons:
+            # One odd column is too little to turn these into thousands.
+            return [POINT, COMMA] if shown == {COMMA} else [POINT]
         if len(shown) == 1:
             return list(shown)
-        if survey.plain == survey.present > survey.whole and not (self.semicolons or shown):
-            return [POINT]  # 1.234, with nothing to suggest decimal commas
         return [POINT, COMMA] if self.semicolons or survey.plain < survey.present else [POINT]
 
     def _levels(self, name: str, survey: Survey) -> frozenset[str]:
@@ -116,7 +115,7 @@ def convert(cells: Cells, reading: Reading, name: str, place: Callable[[int], st
     if reading.form == TEXT:
         return _text(cells, reading).alias(name)
     is_plain = reading.form.kind == "number" and cells.words.is_empty()
-    if is_plain and cells.plain.dtype == pl.Int64:
+    if is_plain and (cells.plain.dtype == pl.Int64 or not cells.plain.count()):
         return cells.plain.cast(reading.dtype).alias(name)
     if is_plain and (reading.form, reading.dtype, reading.rivals) == (POINT, pl.Float64, ()):
         return cells.plain.alias(name)
@@ -130,8 +129,8 @@ def convert(cells: Cells, reading: Reading, name: str, place: Callable[[int], st
     for rival in reading.rivals:
         if len(rows := (forms.parse(text, rival) != values).arg_true()):
             raise BetahatError(_ambiguity(name, text[rows[0]], place(rows[0]), reading.form, rival))
-    if reading.dtype == pl.Float64 and cells.table.na_values:
-        values = values.set(pl.Series(cells.is_declared(values)).fill_null(False), None)
+    if reading.form.kind == "number":
+        values = cells.without_declared(values)
     return values.cast(reading.dtype).alias(name)
 
 
@@ -155,6 +154,7 @@ def _misfit(name: str, cell: str, place: str, reading: Reading) -> str:
         ways.append("give date_format=")
     elif forms.parse(pl.Series([cell]), COMMA if reading.form == POINT else POINT).count():
         what += f" with the decimal mark {reading.form.style!r}"
+        ways.append("give decimal=")
     if not reading.known:
         ways.append(f"write C({name if name.isidentifier() else f'`{name}`'}) for categories")
     return (

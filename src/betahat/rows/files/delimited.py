@@ -21,12 +21,13 @@ from betahat.rows.files.decoding import count, utf8_pieces
 from betahat.rows.files.header import SEARCHED_ROWS, best_header
 from betahat.rows.files.options import Request, Table
 from betahat.rows.files.paths import kind_of, reading
-from betahat.rows.files.sheet import FIELDS, LINE, Sheet
+from betahat.rows.files.sheet import FIELDS, LINE, Sheet, block_schema, text_schema
 
 PIECE_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 16
 _LONGEST_ROW = 32 << 20
 _SEPARATORS = ",;\t|"
+_ARCHIVES = (b"x^", b"x\x01")  # how zlib data starts, as far as that is valid UTF-8
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,19 @@ def _file_pieces(path: str, size: int) -> Iterator[bytes]:
     with reading(path), open(path, "rb") as file:
         total = os.fstat(file.fileno()).st_size
         source = gzip.GzipFile(fileobj=file) if kind_of(path) == "gzip" else file
-        while piece := source.read(size):
+        while piece := source.read(_to_line_end(file, size) if source is file else size):
             if size == PIECE_BYTES < total:
                 progress.advance(f"Reading {os.path.basename(path)}", file.tell(), total)
             yield piece
+
+
+def _to_line_end(file: io.BufferedReader, size: int) -> int:
+    """A little more than `size`: a piece that ends with its line is split without being copied."""
+    start = file.tell()
+    file.seek(start + size)
+    more = len(file.readline(size))
+    file.seek(start)
+    return size + more
 
 
 def _head(pieces: Iterator[bytes], table: Table, file: str) -> bytes:
@@ -119,25 +129,27 @@ def _first_rows(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]
 def _blocks(pieces: Iterable[bytes], layout: _Layout) -> Iterator[pl.DataFrame]:
     line, rest = 1, b""
     for piece in pieces:
-        rest += piece
-        start = 0
-        while line <= layout.lines_above and (found := rest.find(b"\n", start)) >= 0:
-            line, start = line + 1, found + 1
-        rest = rest[start:]
-        if end := _end_of_rows(rest, layout.sep):
-            rows, rest = rest[:end], rest[end:]
+        if line <= layout.lines_above:
+            *above, piece = piece.split(b"\n", layout.lines_above - line + 1)
+            line += len(above)
+            if line <= layout.lines_above:
+                continue
+        data = rest + piece
+        end = _end_of_rows(data, layout.sep)
+        rows, rest = data[:end], data[end:]
+        if rows:
             lines = count(rows, "\n")
             yield _split(rows, line, lines, layout)
             line += lines
         elif len(rest) > _LONGEST_ROW:
             raise _too_long(line, layout.file)
-    if rest and line > layout.lines_above:
+    if rest:
         yield _split(rest + b"\n", line, count(rest, "\n") + 1, layout)
 
 
 def _too_long(line: int, file: str) -> BetahatError:
     return BetahatError(
-        f"line {line} of {file} runs on for over {_LONGEST_ROW >> 20} MB; look for an unclosed quote"
+        f"line {line} of {file} is over {_LONGEST_ROW >> 20} MB long; look for an unclosed quote"
     )
 
 
@@ -153,48 +165,41 @@ def _end_of_rows(data: bytes, sep: str) -> int:
 
 
 def _split(rows: bytes, first_line: int, lines: int, layout: _Layout) -> pl.DataFrame:
-    schema = {str(at): pl.String for at in range(len(layout.header))}
-    cells = _split_regular(rows, lines, layout.sep, schema)
+    width = len(layout.header)
+    # Polars keeps a quote that follows a space, and can't take a run of spaces as one.
+    spaced = layout.sep == " " or (b'"' in rows and f'{layout.sep} "'.encode() in rows)
+    cells = None if spaced else _split_regular(rows, lines, layout.sep, width)
     if cells is None:
-        return _split_exactly(rows, first_line, layout, schema)
+        return _split_exactly(rows, first_line, layout, spaced)
     numbers = pl.int_range(first_line, first_line + lines, eager=True).alias(LINE)
     return cells.hstack(
-        [numbers, pl.repeat(len(schema), lines, dtype=pl.Int64, eager=True).alias(FIELDS)]
+        [numbers, pl.repeat(width, lines, dtype=pl.Int64, eager=True).alias(FIELDS)]
     )
 
 
-def _split_regular(
-    rows: bytes, lines: int, sep: str, schema: dict[str, type[pl.String]]
-) -> pl.DataFrame | None:
+def _split_regular(rows: bytes, lines: int, sep: str, width: int) -> pl.DataFrame | None:
     """The cells if every line is one row of full width, else None."""
-    quoted = b'"' in rows
-    # Polars keeps a quote that follows a space, and would unpack what starts like an archive.
-    if sep == " " or (quoted and f'{sep} "'.encode() in rows) or rows.startswith(_ARCHIVES):
+    if rows.startswith(_ARCHIVES):  # Polars would unpack it
         return None
     try:
-        cells = pl.read_csv(rows, has_header=False, separator=sep, schema=schema)
+        cells = pl.read_csv(rows, has_header=False, separator=sep, schema=text_schema(width))
     except pl.exceptions.PolarsError:
         return None
     if cells.height != lines:
         return None
     if cells.to_series(-1).has_nulls():  # either empty cells or padding
         between = count(rows, sep)
-        if quoted:
+        if b'"' in rows:
             between -= sum(cells.select(pl.all().str.count_matches(sep, literal=True).sum()).row(0))
-        if between != lines * (len(schema) - 1):
+        if between != lines * (width - 1):
             return None
     return cells
 
 
-_ARCHIVES = (b"x^", b"x\x01")
-
-
-def _split_exactly(
-    rows: bytes, first_line: int, layout: _Layout, schema: dict[str, type[pl.String]]
-) -> pl.DataFrame:
+def _split_exactly(rows: bytes, first_line: int, layout: _Layout, spaced: bool) -> pl.DataFrame:
     text = io.StringIO(rows.decode(), newline="\n")
-    reader = csv.reader(text, delimiter=layout.sep, skipinitialspace=True, strict=True)
-    width, line, records = len(schema), first_line, []
+    reader = csv.reader(text, delimiter=layout.sep, skipinitialspace=spaced, strict=True)
+    width, line, records = len(layout.header), first_line, []
     try:
         for row in reader:
             if any(map(str.strip, row)):
@@ -209,5 +214,5 @@ def _split_exactly(
     if all(len(row) > width and not "".join(row[width:]).strip() for row, _ in records):
         records = [(row[:width], line) for row, line in records]
     padded = [(*row[:width], *[""] * (width - len(row)), line, len(row)) for row, line in records]
-    block = pl.DataFrame(padded, {**schema, LINE: pl.Int64, FIELDS: pl.Int64}, orient="row")
+    block = pl.DataFrame(padded, block_schema(width), orient="row")
     return block.with_columns(pl.col(pl.String).replace("", None))

@@ -35,12 +35,16 @@ def open_workbook(path: str, table: Table, request: Request) -> Sheet:
         if not tried:
             raise BetahatError(f"{path} is empty" + (f" after skip={skip} rows" if skip else ""))
         _, name, header, above, text = max(tried, key=lambda sheet: sheet[0][0])
-        numbers = _load(book, name, "float").slice(skip + above)
+        columns = list(map(_exact, text, _load(book, name, "float").slice(skip)))
+        if table.decimal == ",":  # the option speaks of text cells, which no boolean is made from
+            numeric = _load(book, name, "boolean").slice(skip)
+            columns = [
+                cells.zip_with(truth.is_null(), cells.str.replace(".", ",", literal=True))
+                for cells, truth in zip(columns, numeric)
+            ]
         notes = _error_notes(path, name)
-    block = pl.DataFrame(
-        _exact(cells, values).alias(str(at))
-        for at, (cells, values) in enumerate(zip(text.slice(above), numbers))
-    ).with_columns(
+    block = pl.DataFrame({str(at): cells.slice(above) for at, cells in enumerate(columns)})
+    block = block.with_columns(
         (pl.int_range(pl.len()) + skip + above + 1).alias(LINE),
         pl.lit(len(header), pl.Int64).alias(FIELDS),
     )

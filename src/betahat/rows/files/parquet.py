@@ -13,36 +13,41 @@ from betahat.rows.files.header import all_columns, choose_columns
 from betahat.rows.files.options import Request, Table
 from betahat.rows.files.paths import reading
 
+_MAPPED_BYTES = 32 << 20
+
 
 @dataclass(frozen=True)
 class _File:
     path: str
     schema: pl.Schema
     rows: int
+    columns_at_once: int
 
 
 @dataclass(frozen=True)
 class _Slice:
     path: str
+    columns_at_once: int
     start: int
     length: int
     columns: dict[str, int]  # positions in the file
     schema: dict[str, pl.DataType]
 
     def __call__(self) -> pl.DataFrame:
+        present = [pl.nth(at).cast(self.schema[n]).alias(n) for n, at in self.columns.items()]
+        with reading(self.path):
+            rows, step = _scan(self.path).slice(self.start, self.length), self.columns_at_once
+            parts = [rows.select(present[at : at + step]) for at in range(0, len(present), step)]
+            loaded = {column.name: column for part in parts for column in part.collect()}
+        if any(len(column) != self.length for column in loaded.values()):
+            raise BetahatError(f"{self.path} is damaged, or has changed since it was opened")
         columns = [
-            (pl.nth(self.columns[name]) if name in self.columns else pl.lit(None))
-            .cast(dtype)
-            .alias(name)
+            loaded[name]
+            if name in loaded
+            else pl.Series(dtype=dtype).clear(self.length).alias(name)
             for name, dtype in self.schema.items()
         ]
-        if not columns:
-            return pl.DataFrame(height=self.length)
-        with reading(self.path):
-            frame = _scan(self.path).slice(self.start, self.length).select(columns).collect()
-        if frame.height != self.length:
-            raise BetahatError(f"{self.path} is damaged, or has changed since it was opened")
-        return frame
+        return pl.DataFrame(columns or None, height=self.length)
 
 
 def read_parquet(paths: Sequence[str], table: Table, request: Request) -> Batches:
@@ -73,8 +78,20 @@ def _open(paths: Sequence[str], table: Table) -> list[_File]:
     for path in paths:
         with reading(path):
             scan = _scan(os.path.abspath(path))
-            files.append(_File(path, scan.collect_schema(), scan.select(pl.len()).collect().item()))
+            schema, rows = scan.collect_schema(), scan.select(pl.len()).collect().item()
+            files.append(_File(path, schema, rows, _columns_at_once(path)))
     return files
+
+
+def _columns_at_once(path: str) -> int:
+    """Polars maps whole column chunks to read any of their rows, so large ones go a few at a time.
+
+    It doesn't tell their size, but the footer spends roughly 100 bytes on describing each.
+    """
+    with open(path, "rb") as file:
+        size = file.seek(-8, os.SEEK_END)
+        chunks = max(1, int.from_bytes(file.read(4), "little") // 100)
+    return max(1, _MAPPED_BYTES * chunks // size)
 
 
 def _slices(files: list[_File], names: list[str], found: list[dict[str, int]]) -> list[_Slice]:
@@ -87,12 +104,13 @@ def _slices(files: list[_File], names: list[str], found: list[dict[str, int]]) -
         for name in names
     }
     step = max(1, 2 * batches.BATCH_BYTES // (8 * max(1, len(names))))
-    slices = [
-        _Slice(os.path.abspath(file.path), start, min(step, file.rows - start), columns, schema)
-        for file, columns in zip(files, found)
-        for start in range(0, file.rows, step)
-    ]
-    return slices or [_Slice(os.path.abspath(files[0].path), 0, 0, found[0], schema)]
+    slices = []
+    for file, columns in zip(files, found):
+        path = os.path.abspath(file.path)  # a worker may have another working folder
+        for start in range(0, max(1, file.rows), step):
+            length = min(step, file.rows - start)
+            slices.append(_Slice(path, file.columns_at_once, start, length, columns, schema))
+    return [part for part in slices if part.length] or slices[:1]
 
 
 def _shared_type(name: str, file_by_type: dict[pl.DataType, str]) -> pl.DataType:

@@ -1,10 +1,10 @@
 """Reading a file, a glob or a stream: cells are read as text, then typed by whole columns."""
 
 import io
-from collections import Counter
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, partial
 from itertools import chain
 from typing import BinaryIO, cast
 
@@ -19,8 +19,10 @@ from betahat.rows.files.header import all_columns, choose_columns
 from betahat.rows.files.options import Request, Table
 from betahat.rows.files.parquet import read_parquet, verbatim_parquet
 from betahat.rows.files.paths import expand, kind_of
-from betahat.rows.files.sheet import LINE, Sheet, data_blocks
-from betahat.rows.files.survey import Cells, Survey
+from betahat.rows.files.sheet import LINE, Sheet, block_schema, data_blocks
+from betahat.rows.files.survey import Cells, Survey, cells_of
+from betahat.rows.files.totals import Sums
+from betahat.rows.threads import thread_map
 
 STREAM_OPENING = 1000
 _UNUSED_ROWS = 20_000  # of the columns that are only consulted about conventions
@@ -38,21 +40,67 @@ class _Block:
 
     @cached_property
     def cells(self) -> dict[str, Cells]:
-        return {name: Cells(self.rows[:, at], self.table) for name, at in self.positions.items()}
+        columns = self.rows.get_columns()
+        text = pl.DataFrame({str(n): columns[at] for n, at in enumerate(self.positions.values())})
+        return dict(zip(self.positions, cells_of(text, self.table)))
 
+    @cached_property
     def surveys(self) -> dict[str, Survey]:
         return {name: cells.survey() for name, cells in self.cells.items()}
 
     def unused_surveys(self) -> list[Survey]:
         unused = set(range(len(self.sheet.header))) - set(self.positions.values())
-        return [Cells(self.rows[:_UNUSED_ROWS, at], self.table).survey() for at in unused]
+        text = self.rows.head(_UNUSED_ROWS).select(map(str, unused))
+        return [cells.survey() for cells in cells_of(text, self.table)]
 
     def typed(self, readings: Readings) -> pl.DataFrame:
         def place(row: int) -> str:
             return self.sheet.place(self.rows[LINE][row])
 
         columns = [convert(self.cells[name], readings[name], name, place) for name in readings]
-        return pl.DataFrame(columns, height=self.rows.height)
+        return pl.DataFrame(columns or None, height=self.rows.height)
+
+
+@dataclass
+class _Pass:
+    """One reading of the text, which surveys the blocks and stores them under given readings."""
+
+    readings: Readings
+    final: bool = False
+    failed: bool = False
+    surveys: dict[str, Survey] = field(default_factory=dict)
+    store: Store = field(default_factory=Store)
+    places: Places = field(default_factory=Places)
+    sums: Sums = field(default_factory=Sums)
+
+    def run(self, blocks: Iterator[_Block]) -> None:
+        """Each block is typed while the next is split. A small file never starts a thread."""
+        self._add(next(blocks))
+        block = next(blocks, None)
+        while block is not None:
+            tasks = [partial(self._add, block), partial(next, blocks, None)]
+            _, block = thread_map(operator.call, tasks)
+
+    def stands_under(self, final: Readings) -> bool:
+        return not self.failed and all(
+            self.readings[name].covers(final[name], self.surveys[name]) for name in final
+        )
+
+    def _add(self, block: _Block) -> None:
+        self.places.add_lines(block.rows[LINE], block.sheet.unit, block.sheet.name)
+        for name, survey in () if self.final else block.surveys.items():
+            self.surveys[name] = self.surveys.get(name, Survey()) + survey
+        if self.failed:
+            return
+        try:
+            frame = block.typed(self.readings)
+        except BetahatError:
+            if self.final:
+                raise
+            self.failed = True  # later cells may yet make this column text, or settle its form
+        else:
+            self.sums.add(frame)
+            self.store.add(frame)
 
 
 def read(table: Table, request: Request) -> Batches:
@@ -70,26 +118,15 @@ def read(table: Table, request: Request) -> Batches:
     blocks = _blocks(sheets, found, table, request, notes)
     first = next(blocks)
     decide = _decider(first, request)
-    surveys = first.surveys()
-    guessed, places, sums = decide(surveys), Places(), _Sums()
-    store: Store | None = Store()
-    for block in chain([first], blocks):
-        places.add_lines(block.rows[LINE], block.sheet.unit, block.sheet.name)
-        if block is not first:
-            surveys = {name: surveys[name] + more for name, more in block.surveys().items()}
-        try:
-            frame = block.typed(guessed) if store else None
-        except BetahatError:
-            frame = store = None  # later cells may settle it, and if not it is raised again below
-        if store and frame is not None:
-            store.add(sums.add(frame))
-    readings = decide(surveys)
-    if not (store and all(guessed[name].covers(readings[name], surveys[name]) for name in surveys)):
-        store, sums = Store(), _Sums()
-        for block in _blocks(sheets, found, table, request, []):
-            store.add(sums.add(block.typed(readings)))
+    done = _Pass(decide(first.surveys))
+    done.run(chain([first], blocks))
+    surveys, readings = done.surveys, decide(done.surveys)
+    if not done.stands_under(readings):
+        done = _Pass(readings, final=True)
+        done.run(_blocks(sheets, found, table, request, []))
+    store, places = done.store, done.places
     store.close()
-    if sums.end_in_totals():
+    if done.sums.end_in_totals():
         raise BetahatError(
             f"{places(places.rows - 1)} holds the sums of the rows above it; "
             "delete it, or if it is data, move it up"
@@ -127,7 +164,7 @@ def read_stream(stream: BinaryIO, table: Table, request: Request) -> Iterator[pl
     first = replace(block, rows=opening.head(STREAM_OPENING))
     readings = {
         name: reading if name in request.labels else _widened(reading)
-        for name, reading in _decider(first, request)(first.surveys()).items()
+        for name, reading in _decider(first, request)(first.surveys).items()
     }
     yield first.typed(readings)
     for later in chain([replace(block, rows=opening.slice(STREAM_OPENING))], blocks):
@@ -177,8 +214,8 @@ def _blocks(
             empty = False
             yield _Block(rows, sheet, positions, table)
     if empty:
-        schema = {str(at): pl.String for at in range(len(sheets[0].header))}
-        yield _Block(pl.DataFrame(schema={**schema, LINE: pl.Int64}), sheets[0], found[0], table)
+        nothing = pl.DataFrame(schema=block_schema(len(sheets[0].header)))
+        yield _Block(nothing, sheets[0], found[0], table)
 
 
 def _decider(first: _Block, request: Request) -> Callable[[Mapping[str, Survey]], Readings]:
@@ -189,29 +226,3 @@ def _decider(first: _Block, request: Request) -> Callable[[Mapping[str, Survey]]
         return {name: conventions.reading(name) for name in surveys}
 
     return decide
-
-
-class _Sums:
-    """Column sums, to catch a totals row that has no label."""
-
-    def __init__(self) -> None:
-        self._sums: Counter[str] = Counter()
-        self._last: dict[str, float] = {}
-        self._rows = 0
-
-    def add(self, frame: pl.DataFrame) -> pl.DataFrame:
-        for column in frame if frame.height else ():
-            if column.dtype.is_numeric():
-                self._sums[column.name] += column.cast(pl.Float64).sum()  # type: ignore[assignment]
-                self._last[column.name] = column[-1]
-        self._rows += frame.height
-        return frame
-
-    def end_in_totals(self) -> bool:
-        """Small integers add up by chance, so it takes every numeric column and sizeable sums."""
-        last = {name: value for name, value in self._last.items() if value}
-        return (
-            self._rows > (4 if len(last) > 1 else 10)
-            and any(abs(value) > 20 or value % 1 for value in last.values())
-            and all(abs(self._sums[name] / value - 2) < 1e-9 for name, value in last.items())
-        )

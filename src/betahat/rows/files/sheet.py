@@ -1,4 +1,4 @@
-"""A table of untyped cells, and which of its rows are data rather than blanks, totals or footers."""
+"""A table of untyped cells, and which rows are data rather than blanks, totals or footers."""
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -8,15 +8,22 @@ import polars as pl
 
 from betahat.errors import BetahatError
 from betahat.notes import Note
+from betahat.rows.files.totals import TOTAL, is_total
 
 # A block is a frame of text columns "0", "1", ..., and these two.
 LINE = "line"
 FIELDS = "fields"  # how many the row had, before it was padded or cut to the header's width
 
-TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme)\s*:?$"
-_AVERAGE = r"(?i)^(mean|average)\s*:?$"
 _REMARK = r"(?i)(sources?|notes?)\s*:|[#*©`]"
 _MOST_FOOTER_ROWS = 30
+
+
+def text_schema(width: int) -> dict[str, type[pl.DataType]]:
+    return {str(at): pl.String for at in range(width)}
+
+
+def block_schema(width: int) -> dict[str, type[pl.DataType]]:
+    return {**text_schema(width), LINE: pl.Int64, FIELDS: pl.Int64}
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,7 @@ def data_blocks(sheet: Sheet, levels: Collection[str], notes: list[Note]) -> Ite
         end = block.height
         while end > max(0, block.height - _MOST_FOOTER_ROWS):
             above = [block.head(end - 1), *([] if opening is None else [opening])]
-            if not (
-                _is_total(block.row(end - 1)[:-2], above, levels) or _is_remark(block, end - 1)
-            ):
+            if not (is_total(block.row(end - 1)[:-2], above, levels) or _is_remark(block, end - 1)):
                 break
             end -= 1
         block, held = block.head(end), block.slice(end)
@@ -82,25 +87,6 @@ def _without_blanks(block: pl.DataFrame) -> pl.DataFrame:
             return block
         blank = blank.filter(empty)
     return block.filter(~block[LINE].is_in(blank[LINE].implode()))
-
-
-def _is_total(
-    cells: tuple[str | None, ...], above: list[pl.DataFrame], levels: Collection[str]
-) -> bool:
-    """The row's one word is "Total" or the like, and is not a level of its column."""
-    words = [
-        (at, cell) for at, cell in enumerate(cells) if cell and re.search(r"[^\W\d_]{2}", cell)
-    ]
-    words = [(at, cell) for at, cell in words if cell.strip() not in ("NA", "NaN")]
-    if len(words) != 1 or sum(rows.height for rows in above) < 2:
-        return False
-    at, cell = words[0]
-    label = cell.strip()
-    return (
-        bool(re.match(TOTAL, label) or (at == 0 and re.match(_AVERAGE, label)))
-        and label not in levels
-        and not any((rows[str(at)] == cell).any() for rows in above)
-    )
 
 
 def _is_remark(block: pl.DataFrame, index: int) -> bool:

@@ -1,15 +1,18 @@
 """What a column's cells could be: counts that add up over the blocks of a file."""
 
+import math
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import cast
 
 import polars as pl
 
 from betahat.rows.files import forms
 from betahat.rows.files.forms import BOOLEAN, COMMA, ISO_DATE, POINT, Form
 from betahat.rows.files.options import Table
-from betahat.rows.files.sheet import TOTAL
+from betahat.rows.files.totals import TOTAL
 
 ERROR_MARKS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
 NA_MARKS = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "<NA>"})
@@ -19,6 +22,8 @@ MARKS = ERROR_MARKS | NA_MARKS | {
     *("missing", "Missing", "\\N", ".", "..", "-", "--", "–", "—", "?"),
 }  # fmt: skip
 _PROBE = 32
+_DECIMAL = re.compile(r"[-+]?\d*\.\d")
+_NEEDS_POINT = re.compile(r"[-+]?(0?\.\d+|\d+\.(\d\d?|\d{4,}))([eE][-+]?\d+)?")
 _MANY_LEVELS = 20
 
 
@@ -28,22 +33,20 @@ class Survey:
     fitting: Counter[Form] = field(default_factory=Counter)  # of those, how many parse
     plain: int = 0  # numbers as a program writes them
     whole: int = 0  # integers, and dates without a time
-    decorated: int = 0  # such as "$12" and "12 kg", where they are too varied to be levels
+    alike: int = (
+        0  # cells that look like numbers or dates, such as "$12", whether or not they parse
+    )
     huge: int = 0  # blocks with a number whose last digits a float loses
     marks: Counter[str] = field(default_factory=Counter)
     totals: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Survey") -> "Survey":
-        return Survey(*(mine + theirs for mine, theirs in zip(*map(_values, (self, other)))))
+        return Survey(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
 
     def fits(self, kind: str) -> list[Form]:
         """The forms of this kind that every present cell is in."""
         counts = self.fitting.items()
         return [form for form, count in counts if form.kind == kind and count == self.present]
-
-
-def _values(survey: Survey) -> list:
-    return list(vars(survey).values())
 
 
 def among(cells: pl.Series, texts: frozenset[str] | set[str]) -> pl.Series:
@@ -56,36 +59,37 @@ def tidy(cells: pl.Series) -> pl.Series:
     return cells.str.normalize("NFC")
 
 
+def cells_of(text: pl.DataFrame, table: Table) -> list["Cells"]:
+    """All columns are cast in one query, which Polars spreads over the cores."""
+    if text.is_empty():
+        return [Cells(raw, raw.cast(pl.Float64), table) for raw in text]
+    if any(cell and cell[0] == " " for cell in text.row(0)):  # a space after each separator
+        text = text.select(pl.all().str.strip_chars(" "))
+    floats = text.cast(pl.Float64, strict=False)
+    return [Cells(raw, values, table) for raw, values in zip(text, floats)]
+
+
 class Cells:
-    """One column of one block. Plain numbers are cast once; only the rest is looked at closely."""
+    """One column of one block. Only what is not a plain number is looked at closely."""
 
-    def __init__(self, raw: pl.Series, table: Table) -> None:
+    def __init__(self, raw: pl.Series, floats: pl.Series, table: Table) -> None:
         self.raw, self.table = raw.alias("cell"), table
+        if math.isnan(floats.sum()):
+            floats = floats.fill_nan(None)
+        self.plain = self.without_declared(floats)  # as a program writes numbers; else null
+        self._probe = self.raw.head(_PROBE).to_list()
+        if self.plain.count() and not any(_DECIMAL.match(cell or "") for cell in self._probe):
+            integers = self.without_declared(self.raw.cast(pl.Int64, strict=False))
+            if integers.null_count() == self.plain.null_count():
+                self.plain = integers
 
-    @cached_property
-    def plain(self) -> pl.Series:
-        """The cells that a program would write for a number, as integers if they all are."""
-        values = self.raw.cast(pl.Float64, strict=False)
-        if self.raw.head(1).str.starts_with(" ").any():  # a space after each separator
-            self.raw = self.raw.str.strip_chars(" ")
-            values = self.raw.cast(pl.Float64, strict=False)
-        if (absent := values.is_nan() | self.is_declared(values)).any():
-            values = values.set(absent.fill_null(False), None)
-        probe = values.head(_PROBE)
-        if self.raw.head(_PROBE).cast(pl.Int64, strict=False).null_count() <= probe.null_count():
-            integers = self.raw.cast(pl.Int64, strict=False)
-            if self.table.na_values:
-                integers = integers.set(values.is_null(), None)
-            if integers.null_count() == values.null_count():
-                return integers
-        return values
-
-    def is_declared(self, values: pl.Series) -> pl.Series | bool:
-        """Which numbers are among `na_values`, however they are spelt."""
+    def without_declared(self, numbers: pl.Series) -> pl.Series:
+        """Null for the numbers among `na_values`, however they are spelt."""
         if not self.table.na_values:
-            return False
+            return numbers
         declared = pl.Series(self.table.na_values).cast(pl.Float64, strict=False).drop_nulls()
-        return values.is_in(declared.implode())
+        listed = numbers.cast(pl.Float64).is_in(declared.implode())
+        return numbers.set(listed.fill_null(False), None)
 
     @cached_property
     def others(self) -> pl.DataFrame:
@@ -102,7 +106,9 @@ class Cells:
             return Counter()
         text = self.others["text"]
         marked = among(text, MARKS | {"", *(self.table.na_values or ())})
-        marked |= self.is_declared(text.cast(pl.Float64, strict=False))
+        numbers = text.cast(pl.Float64, strict=False)
+        marked |= numbers.is_not_null() & self.without_declared(numbers).is_null()
+        marked |= numbers.is_nan().fill_null(False)
         return _tally(self.others.filter(marked))
 
     @cached_property
@@ -117,31 +123,31 @@ class Cells:
         fitting = Counter({POINT: plain, COMMA: whole or self._plain_in(COMMA)})
         if style := self.table.date_format:
             fitting[Form("date", style)] = self._plain_in(Form("date", style))
-        huge = plain > 0 and max(self.plain.max(), -self.plain.min()) >= 2**53  # type: ignore[operator, type-var]
+        huge = int(plain > whole and cast(float, self.plain.max()) >= 2**53)
         if words.is_empty():
-            return Survey(plain, +fitting, plain, whole, 0, huge, self.marks)
+            return Survey(plain, +fitting, plain, whole, plain, huge, self.marks)
         text, counts = words["text"], words["count"]
         candidates = self._candidates(text)
         for form in candidates:
             fitting[form] += int(counts.filter(forms.parse(text, form).is_not_null()).sum())
         present = plain + int(counts.sum())
-        if any(form.kind == "date" for form in +fitting):
-            untimed = text.str.contains(forms.DATE_LIKE) & ~text.str.contains(":", literal=True)
-            whole += int(counts.filter(untimed).sum())
-        decorated = 0
-        if POINT in candidates and len(text) > min(_MANY_LEVELS, max(2, (present - plain) / 2)):
-            decorated = int(counts.filter(text.str.contains(forms.DECORATED)).sum())
+        alike = plain
+        if POINT in candidates:  # there are digits
+            dated = text.str.contains(forms.DATE_LIKE)
+            whole += int(counts.filter(dated & ~text.str.contains(":", literal=True)).sum())
+            # A few repeated cells, such as "10 mg" and "20 mg", are levels.
+            varied = len(text) > min(_MANY_LEVELS, max(2, (present - plain) / 2))
+            decorated = text.str.contains(forms.DECORATED) if varied else dated
+            alike += int(counts.filter(dated | decorated).sum())
         totals = _tally(words.filter(text.str.contains(TOTAL)))
-        return Survey(present, +fitting, plain, whole, decorated, huge, self.marks, totals)
+        return Survey(present, +fitting, plain, whole, alike, huge, self.marks, totals)
 
     def _plain_in(self, form: Form) -> int:
         """How many plain numbers are also in this form; 0 as soon as a few show it hopeless."""
-        cells = self.raw.filter(self.plain.is_not_null()) if self.plain.has_nulls() else self.raw
-        if cells.is_empty():
+        if form == COMMA and any(_NEEDS_POINT.fullmatch(cell or "") for cell in self._probe):
             return 0
-        if form == COMMA and any(map(_needs_point, cells.head(_PROBE))):
-            return 0
-        return forms.parse(cells, form).count()
+        cells = self.raw.filter(self.plain.is_not_null())
+        return forms.parse(cells, form).count() if len(cells) else 0
 
     def _candidates(self, text: pl.Series) -> list[Form]:
         found = [BOOLEAN] if (text.str.to_lowercase().is_in(["true", "false"])).any() else []
@@ -157,10 +163,6 @@ class Cells:
 
 
 _NO_OTHERS = pl.DataFrame(schema={"cell": pl.String, "count": pl.UInt32, "text": pl.String})
-
-
-def _needs_point(cell: str) -> bool:
-    return "." in cell and len(cell.partition(".")[2]) != 3
 
 
 def _tally(counted: pl.DataFrame) -> Counter[str]:
