@@ -90,9 +90,11 @@ def solve_and_check(case, form, penalties, factors=None, l1_weight=1.0, l2_weigh
     factors = case.ones if factors is None else factors
     path = lasso_path(case.problem(form), penalties, factors, l1_weight, l2_weight, start)
     coefs = path.coefs.toarray()
-    # Huge coefficients that cancel, as on nearly equal columns, carry this much rounding.
-    rounding = np.finfo(float).eps * np.abs(coefs).sum(axis=1) ** 2 / (case.y @ case.y)
-    assert (path.gaps <= (1e-10 if "iterative" in form else rounding.clip(1e-12, 1e-10))).all()
+    # Huge coefficients that cancel, as on nearly equal columns, carry more rounding.
+    cancelling = (np.abs(coefs) @ np.linalg.norm(case.z, axis=0)).max() > 30 * np.linalg.norm(
+        case.y
+    )
+    assert path.gaps.max() <= (1e-10 if "iterative" in form or cancelling else 1e-12)
     assert path.coefs.data.all()
     for b, penalty in zip(coefs, penalties, strict=True):
         assert case.gap(b, penalty * l1_weight * factors, penalty * l2_weight * factors) <= 1e-10
@@ -205,6 +207,24 @@ def test_largest_penalty_is_where_the_first_penalised_column_enters(form):
     largest = largest_penalty(case.problem(form), factors, 0.5)
     path = solve_and_check(case, form, largest * np.array([1, 1 - 1e-8]), factors, 0.5, 0.5)
     assert np.count_nonzero(path.coefs.toarray()[:, 6:], axis=1).tolist() == [0, 1]
+
+
+@every_form
+def test_a_start_that_spans_the_unpenalised_columns_gives_way_to_them(form):
+    case = make_case("saturating")
+    factors, start = np.r_[case.ones[3:], 0, 0, 0], np.r_[case.ones[3:], 0, 0, 0]
+    solve_and_check(case, form, case.grid(0.05)[-1:], factors, start=start)
+
+
+@exact_forms
+def test_unpenalised_columns_equal_to_ten_digits_count_as_one(form):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(50, 10)), rng.normal(size=50)
+    case, single = Case(np.c_[x, x[:, 0].round(10)], y), Case(x, y)
+    path = lasso_path(case.problem(form), single.grid(0.01), np.r_[0, np.ones(9), 0])
+    expected = solve_and_check(single, form, single.grid(0.01), np.r_[0, np.ones(9)])
+    assert path.gaps.max() <= 1e-12
+    np.testing.assert_allclose(path.coefs.toarray()[:, :10], expected.coefs.toarray(), atol=1e-12)
 
 
 @every_form

@@ -22,6 +22,9 @@ NOISE = 4e-15
 DEPENDENT = 1e-9
 # Such a column displaces another only for a gain well clear of noise, so ties go to the earlier.
 DISPLACING = 64.0
+# An unpenalised column this near the span of others is taken to lie in it: the square of its
+# distance is lost in the rounding of a Gram matrix.
+ALIASED = 3e-7
 BLOCK = 32  # columns that enter in one pass over R
 
 
@@ -120,7 +123,7 @@ def _solve_each(
                 found = _violators(gradient, l1, norms, signs, noise, 8 + k // 8, entering, work)
                 before = k
                 k = _enter(gram, norms, l1, l2, gradient, b, signs, root, order, k,
-                           entering[:found], block, pull, DISPLACING * noise)  # fmt: skip
+                           entering[:found], block, pull, noise)  # fmt: skip
                 if k == before:
                     if exact:
                         break
@@ -128,7 +131,10 @@ def _solve_each(
                     exact = True
                     continue
                 refinements = 0
-            k = _descend(root, order, k, pull, work, b, signs, l1, norms, noise)
+            k, moved = _descend(root, order, k, pull, work, b, signs, l1, norms, noise, total)
+            if not moved:
+                _gradient(gram, cross, b, order[:k], gradient)
+                break
             # Once most columns are active, it is cheaper to look only at the others.
             exact = 3 * k < 2 * size
             if exact:
@@ -173,7 +179,7 @@ def _violators(
 @compiled
 def _enter(
     gram: Array, norms: Array, l1: Array, l2: Array, gradient: Array, b: Array, signs: Array,
-    root: Array, order: Ints, k: int, entering: Ints, block: Array, pull: Array, displacing: float,
+    root: Array, order: Ints, k: int, entering: Ints, block: Array, pull: Array, noise: float,
 ) -> int:  # fmt: skip
     """Append columns to R, and return how many it then holds.
 
@@ -194,7 +200,9 @@ def _enter(
             square = gram[j, j] + l2[j]
             pivot = square - _dot(new[:k], new)
             dependent = pivot <= DEPENDENT * square
-            if dependent and (k > before or not abs(gradient[j]) - l1[j] > displacing * norms[j]):
+            aliased = l1[j] == 0 and pivot <= ALIASED**2 * square
+            needed = (ALIASED / NOISE if aliased else DISPLACING) * noise * norms[j]
+            if dependent and (k > before or not abs(gradient[j]) - l1[j] > needed):
                 continue
             for i in range(k):
                 root[i, k] = block[k - base, i] = new[i]
@@ -211,9 +219,13 @@ def _enter(
 @compiled
 def _descend(
     root: Array, order: Ints, k: int, pull: Array, step: Array, b: Array, signs: Array,
-    l1: Array, norms: Array, noise: float,
-) -> int:  # fmt: skip
-    """Move to the minimum for the present signs, dropping each column that reaches zero."""
+    l1: Array, norms: Array, noise: float, total: float,
+) -> tuple[int, bool]:  # fmt: skip
+    """Move to the minimum for the present signs, dropping each column that reaches zero.
+
+    Returns how many are left, and False if the step was refused: rounding can make G indefinite,
+    and coefficients that dwarf y would then grow without bound.
+    """
     while True:
         length = 1.0
         for i in range(k - 1, -1, -1):
@@ -221,8 +233,14 @@ def _descend(
             j = order[i]
             if l1[j] > 0 and step[i] * signs[j] < 0:
                 length = min(length, abs(b[j] / step[i]))
+        square, new_square = 0.0, 0.0
         for i in range(k):
+            j = order[i]
+            square += (norms[j] * b[j]) ** 2
+            new_square += (norms[j] * (b[j] + length * step[i])) ** 2
             pull[i] *= 1 - length
+        if not new_square <= max(square, total / ALIASED**2):
+            return k, False
         for i in range(k - 1, -1, -1):
             j = order[i]
             old = b[j]
@@ -233,7 +251,7 @@ def _descend(
                 _drop(root, order, k, i, pull, step)
                 k -= 1
         if length == 1:
-            return k
+            return k, True
 
 
 @vectorised

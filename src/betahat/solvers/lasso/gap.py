@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.arrays import Array, Ints, Sparse
+from betahat.solvers.lasso.active_set import ALIASED
 
 # Rounding alone can put this share of (a column's norm) × (the size of the fit) into a gradient.
 ROUNDING = 1e-12
@@ -28,24 +29,25 @@ def duality_gaps(
 ) -> Array:
     """The gap for each row of coefs, over total / 2. Gradients are g = Z'Wr.
 
-    The dual point is s r, with s <= 1 as large as s |g| <= l1 allows where l2 is 0. Then
-    gap = (1 - s)² rss / 2 + Σ [l1 |b| + l2 b² / 2 + (s |g| - l1)₊² / (2 l2) - s g b].
+    The ridge part counts as extra rows, which adds l2 b² to the rss and takes l2 b from g. The
+    dual point is s r, with s <= 1 as large as s |g| <= l1 allows, and then
+    gap = (1 - s)² rss / 2 + Σ (l1 |b| - s g b).
 
     No floating-point residual is feasible where l1 is 0, or is below the rounding in g. So a
     gradient within rounding of its optimal value is moved there, at a charge of |b| per unit.
     """
-    optimal = np.where(coefs == 0, gradients.clip(-l1, l1), np.copysign(l1, coefs) + l2 * coefs)
-    error = np.abs(gradients - optimal)
-    gaps = np.vecdot(error, np.abs(coefs))
-    rounded = error <= gradient_rounding(coefs, norms, total) * norms
-    if not rounded.all():
-        g = np.where(rounded, optimal, gradients)
-        size = np.abs(g)
-        room = np.divide(l1, size, out=np.ones_like(g), where=(size > l1) & (l2 == 0))
-        s = room.min(axis=1, keepdims=True)
-        over = (s * size - l1).clip(min=0)
-        conjugate = np.divide(over**2, 2 * l2, out=np.zeros_like(g), where=l2 > 0)
-        terms = l1 * np.abs(coefs) + l2 * coefs**2 / 2 + conjugate - s * g * coefs
-        charge = np.vecdot(error * rounded, np.abs(coefs))
-        gaps = (1 - s[:, 0]) ** 2 * rss / 2 + np.abs(terms.sum(axis=1)) + charge
-    return gaps / (total / 2 or 1)
+    g, sizes = gradients - l2 * coefs, np.abs(coefs)
+    rss = rss + np.vecdot(l2 * coefs, coefs)
+    optimal = np.where(coefs == 0, g.clip(-l1, l1), np.copysign(l1, coefs))
+    error = np.abs(g - optimal)
+    gaps = np.vecdot(error, sizes)
+    rounding = gradient_rounding(coefs, norms, total) * norms
+    if not (error <= rounding).all():
+        left_out = (l1 == 0) & (coefs == 0) & (error <= ALIASED * np.sqrt(total) * norms)
+        rounded = (error <= rounding) | left_out
+        g = np.where(rounded, optimal, g)
+        s = np.divide(l1, np.abs(g), out=np.ones_like(g), where=np.abs(g) > l1).min(axis=1)
+        slack = np.abs((l1 * sizes - s[:, None] * g * coefs).sum(axis=1))
+        gaps = (1 - s) ** 2 * rss / 2 + slack + np.vecdot(error * rounded, sizes)
+    objective = rss / 2 + np.vecdot(l1, sizes)  # the gap for s = 0
+    return np.minimum(gaps, objective) / (total / 2 or 1)

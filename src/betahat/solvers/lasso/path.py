@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import EPSILON, Array, Ints
 from betahat.solvers.lasso import active_set
 from betahat.solvers.lasso.gap import LassoPath, duality_gaps
 from betahat.solvers.lasso.screening import ScreenedSolver
@@ -34,8 +34,10 @@ def lasso_path(
     """Solve at each penalty, in descending order. `start` is a guess at the first solution.
 
     Gaps are near 1e-14 while the active columns can be factored, and below 1e-10 beyond that.
-    A larger gap means that iterations ran out, and is the caller's to report. Products of columns
-    are formed, so a column within about 1e-7 of the span of others can't be told from it.
+    A larger gap is the caller's to report.
+
+    Products of columns are formed, so coefficients that cancel, being k times the size of y, leave
+    a gap near 1e-16 k². That takes nearly collinear columns with next to no penalty.
     """
     penalties, factors = np.asarray(penalties, float), np.asarray(factors, float)
     solver = _solver(problem, factors, start)
@@ -73,7 +75,8 @@ class GramSolver:
         self.gradient = gradients[-1]
         rss = (total - np.vecdot(coefs, cross + gradients)).clip(min=0)
         norms = np.sqrt(gram.diagonal().clip(min=0))
-        gaps = duality_gaps(coefs, gradients, rss, l1, l2, norms, total)
+        rounding = EPSILON * (np.abs(coefs) @ norms) ** 2  # or a clipped rss would certify itself
+        gaps = duality_gaps(coefs, gradients, rss + rounding, l1, l2, norms, total)
         stored = sparse.csr_array(coefs)
         return [LassoPath(stored, gaps, rss, np.diff(stored.indptr))]
 

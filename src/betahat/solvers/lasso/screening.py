@@ -48,36 +48,38 @@ class ScreenedSolver:
         stuck = False
         while len(l1):
             count = np.count_nonzero(l1[:BATCH] >= BATCH_RATIO * l1[0])
-            self._choose_columns(l1[:count], l2[0] > 0, missed, stuck)
+            self._hold(self._wanted(l1[:count], l2[0] > 0, missed), stuck)
             stretch, missed = self._solve_batch(l1[:count], l2[:count])
             stretches.append(stretch)
             l1, l2, stuck = l1[len(stretch.gaps) :], l2[len(stretch.gaps) :], not len(stretch.gaps)
         return stretches
 
-    def _choose_columns(self, l1: Array, has_ridge: bool, missed: Ints, stuck: bool) -> None:
-        problem, working = self._problem, self._working
-        active = np.flatnonzero(self._coefs)
-        is_sparse = sparse.issparse(problem.x)
-        limit = most_factored(problem)
-        lowest = l1[-1] if isinstance(working, FactoredSet) else l1[0]
-        urgency = self._urgency(lowest)
-        if not has_ridge and (is_sparse or len(active) >= limit / 4):
+    def _wanted(self, l1: Array, has_ridge: bool, missed: Ints) -> Mask:
+        """The active columns, those that the last batch lacked, and those likely to enter."""
+        wanted, limit = self._coefs != 0, most_factored(self._problem)
+        n_active = np.count_nonzero(wanted)
+        urgency = self._urgency(l1[-1] if isinstance(self._working, FactoredSet) else l1[0])
+        # Only the exact solver breaks ties itself, and sparse data can hold repeats by the hundred.
+        if not has_ridge and (sparse.issparse(self._problem.x) or n_active >= limit / 4):
             urgency[self._repeats] = 0
-        likely = _largest(urgency, np.flatnonzero(urgency > 0), 200 + 2 * len(active))
-        wanted = np.zeros(len(urgency), bool)
-        wanted[active] = wanted[missed] = wanted[likely] = True
+            missed = missed if self._repeats[missed].all() else missed[~self._repeats[missed]]
+        most = min(200 + 2 * n_active, max(limit * 3 // 4, 200 + n_active * 3 // 2))
+        wanted[missed] = wanted[_largest(urgency, np.flatnonzero(urgency > 0), most)] = True
+        return wanted
+
+    def _hold(self, wanted: Mask, stuck: bool) -> None:
+        """Bring these columns into the working set, which starts afresh if it gets too large."""
+        working, limit = self._working, most_factored(self._problem)
         held = np.zeros_like(wanted)
         held[working.columns] = True
-        size = np.count_nonzero(wanted | held)
-        crowded = size > min(limit, 1000 + 2 * np.count_nonzero(wanted))
-        if isinstance(working, FactoredSet) and (size <= limit if stuck else not crowded):
-            if len(working.columns) or not len(active):
-                working.add(np.flatnonzero(wanted & ~held))
-                return
-        # Columns leave only after progress, so the search can't go round in circles.
-        columns = np.flatnonzero(wanted | held if stuck else wanted)
-        kind = FactoredSet if len(columns) <= limit else IterativeSet
-        self._working = kind(problem, columns, self._coefs)
+        if stuck:  # columns leave only after progress, so the search can't go round in circles
+            wanted = wanted | held
+        room = min(limit, 1000 + 2 * np.count_nonzero(wanted))
+        if isinstance(working, FactoredSet) and held.any() and (wanted | held).sum() <= room:
+            working.add(np.flatnonzero(wanted & ~held))
+        else:
+            kind = FactoredSet if wanted.sum() <= limit else IterativeSet
+            self._working = kind(self._problem, np.flatnonzero(wanted), self._coefs)
 
     def _urgency(self, l1: float) -> Array:
         """Positive for the columns that may be active at this penalty; larger for the likelier."""
@@ -154,7 +156,9 @@ class ScreenedSolver:
         probe = np.random.default_rng(0).standard_normal(len(self._problem.y))
         keys = np.abs(self._problem.correlate(probe)) / np.where(self._factors, self._factors, 1)
         order = np.argsort(keys)
-        firsts = np.flatnonzero(np.diff(keys[order], prepend=-1) > 1e-13 * keys[order])
+        keys = keys[order]
+        rounding = 1e-13 * (keys + keys[len(keys) // 2])
+        firsts = np.flatnonzero(np.diff(keys, prepend=-np.inf) > rounding)
         repeats = self._factors > 0
         repeats[np.minimum.reduceat(order, firsts)] = False
         return repeats
