@@ -202,7 +202,9 @@ def _minus_row(dense: Array, row: Array) -> Array:
         return dense - row
     result, whole = np.empty((n, p)), n - n % 64
     long_rows = (whole // 64, 64 * p)
-    np.subtract(dense[:whole].reshape(long_rows), np.tile(row, 64), result[:whole].reshape(long_rows))
+    np.subtract(
+        dense[:whole].reshape(long_rows), np.tile(row, 64), result[:whole].reshape(long_rows)
+    )
     np.subtract(dense[whole:], row, result[whole:])
     return result
 
@@ -227,6 +229,8 @@ def _sparse_quadratic(sparse: Sparse, form: Array) -> Array:
     n, lengths = sparse.shape[0], np.diff(sparse.indptr)
     if n and (lengths == lengths[0]).all() and lengths[0] <= 8:  # a few factors: look pairs up
         columns, values = sparse.indices.reshape(n, -1), sparse.data.reshape(n, -1)
-        return np.einsum("ij,ijk,ik->i", values, form[columns[:, :, None], columns[:, None]], values)
+        return np.einsum(
+            "ij,ijk,ik->i", values, form[columns[:, :, None], columns[:, None]], values
+        )
     by_tile = [tile.multiply(tile @ form).sum(axis=1) for tile in _tiles(sparse)]
     return np.concatenate([np.zeros(0), *by_tile])

@@ -61,7 +61,9 @@ class Moments:
         scatter = np.multiply.outer(balanced, balanced)
         scatter += self.scatter
         scatter += other.scatter
-        heavier, lighter, sign = (self, other, 1) if self.weight >= other.weight else (other, self, -1)
+        heavier, lighter, sign = (
+            (self, other, 1) if self.weight >= other.weight else (other, self, -1)
+        )
         offset = heavier.offset + gap * (sign * lighter.weight / weight)
         log_weight = self.log_weight + other.log_weight
         return Moments(self.rows + other.rows, weight, log_weight, heavier.shift, offset, scatter)
@@ -89,7 +91,9 @@ def block_moments(block: Block) -> Moments:
     y = block.target.reshape(n, -1)
     weight = n if mass is None else float(mass.sum())
     if x.sparse is None and x.dense.size <= _SMALL_CELLS:
-        shift, offset, scatter = _centred_outright(np.concatenate((x.to_dense(), y), 1), mass, weight)
+        shift, offset, scatter = _centred_outright(
+            np.concatenate((x.to_dense(), y), 1), mass, weight
+        )
     else:
         shift = _rough_centre(x, y)
         offset, scatter = _about(shift, x, y, mass, weight)
@@ -142,7 +146,9 @@ def _about(
     ones_and_y = np.ones((1 + y.shape[1], len(y)))
     np.subtract(y.T, shift[p:, None], out=ones_and_y[1:])
     weighted = ones_and_y if mass is None else ones_and_y * mass
-    products = np.concatenate([x.transposed_times(weighted.T), np.vecdot(ones_and_y[1:, None], weighted)])
+    products = np.concatenate(
+        [x.transposed_times(weighted.T), np.vecdot(ones_and_y[1:, None], weighted)]
+    )
     scatter = np.empty((len(shift), len(shift)))
     scatter[:p, :p] = x.gram(mass)
     scatter[:, p:], scatter[p:, :p] = products[:, 1:], products[:p, 1:].T

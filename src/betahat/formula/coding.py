@@ -1,0 +1,187 @@
+"""How each term's variables become factors: which levels get columns, and what is centred.
+
+"reference"  R's coding. A product is centred where that changes nothing but the rounding, and
+             is always reported without its centres.
+"neutral"    For a standardised penalty: no origin or level is special.
+"literal"    R's coding, exactly as written, for a penalty with standardize=False.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product as choices
+from math import prod
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from betahat.errors import BetahatError, listing
+from betahat.formula.arithmetic import numbers
+from betahat.formula.bases import BASES, Seen, basis_call
+from betahat.formula.factors import Curve, Dummies, Factor, Levels, Number
+from betahat.formula.survey import Survey
+from betahat.formula.syntax import Call, Constant, Node, Power, label, render
+from betahat.formula.terms import inputs_of, is_call
+
+Coding: TypeAlias = Literal["reference", "neutral", "literal"]
+_Product: TypeAlias = tuple[Node, ...]
+_MOST_CENTRED_POWER = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    name: str
+    factors: tuple[Factor, ...]
+    parents: tuple[int, ...] = ()  # the terms with one variable fewer
+
+    @cached_property
+    def width(self) -> int:
+        return prod(factor.width for factor in self.factors)
+
+    @cached_property
+    def entries(self) -> int:
+        return prod(factor.entries for factor in self.factors)
+
+
+def code_terms(survey: Survey, coding: Coding, intercept: bool) -> tuple[Term, ...]:
+    coder = _Coder(survey, coding, intercept)
+    return tuple(coder.term(product) for product in survey.plan.terms.products)
+
+
+def levels_of(variable: Node, survey: Survey) -> Levels | None:
+    if (seen := survey.levels(variable)) is None:
+        return None
+    masses = np.array([seen.masses[level] for level in seen.labels], np.float64)
+    return Levels(render(inputs_of(variable)[0]), tuple(seen.labels), masses / masses.sum())
+
+
+class _Coder:
+    def __init__(self, survey: Survey, coding: Coding, intercept: bool) -> None:
+        self.survey, self.coding, self.intercept = survey, coding, intercept
+        products, variables = survey.plan.terms.products, survey.plan.terms.variables
+        self.positions = {frozenset(product): at for at, product in enumerate(products)}
+        self.levels = {v: levels for v in variables if (levels := levels_of(v, survey))}
+        self.curves = {
+            v: self._curve(v) for v in variables if isinstance(v, Call) and v.function in BASES
+        }
+        # Without an intercept, R gives the first categorical variable all of its levels.
+        first = next(((p, v) for p in products for v in p if v in self.levels), None)
+        self.stands_for_intercept = None if intercept else first
+        self.shapes = {self._shape(product, {}) for product in products}
+        if intercept:
+            self.shapes.add(frozenset())
+
+    def term(self, product: _Product) -> Term:
+        centred = self._centred(product)
+        factors = tuple(self._factor(product, v, v in centred) for v in product)
+        smaller = (frozenset(product) - {variable} for variable in product)
+        parents = tuple(sorted(self.positions[s] for s in smaller if s in self.positions))
+        return Term(":".join(map(_term_label, product)), factors, parents)
+
+    def _factor(self, product: _Product, variable: Node, centred: bool) -> Factor:
+        if variable in self.curves:
+            return self.curves[variable]
+        if levels := self.levels.get(variable):
+            reference = _reference(variable, levels)
+            if self._has_all_levels(product, variable):
+                return Dummies(levels, None)
+            return Dummies(levels, reference, self.coding == "neutral" and len(product) > 1)
+        if not centred:
+            return Number(render(variable))
+        base, power = self._as_power(variable)
+        spread, hidden = self.survey.spread(base), self.coding == "reference"
+        centre = spread.round_centre if hidden else spread.mean
+        return Number(render(base), power, centre, hidden, label(variable))
+
+    def _has_all_levels(self, product: _Product, variable: Node) -> bool:
+        """R drops the reference level where the rest of the term is within an earlier term."""
+        rest = frozenset(product) - {variable}
+        if self.coding == "neutral":
+            present = rest in self.positions if rest else self.intercept
+            return len(self.levels[variable].labels) != 2 or not present or not self.intercept
+        if (product, variable) == self.stands_for_intercept:
+            return True
+        if not rest or rest in self.positions:
+            return False
+        earlier = self.survey.plan.terms.products[: self.positions[frozenset(product)]]
+        return not any(rest.issubset(other) for other in earlier)
+
+    def _centred(self, product: _Product) -> list[Node]:
+        """The numbers whose origin doesn't matter, since all lower-order terms are present."""
+        centred: list[Node] = []
+        if self.coding == "literal" or (len(product) == 1 and self._as_power(product[0])[1] == 1):
+            return centred
+        for variable in product:
+            if variable in self.levels or variable in self.curves:
+                continue
+            trial = [*centred, variable]
+            lower = choices(*(range(self._as_power(v)[1] + 1) for v in trial))
+            if all(self._shape(product, dict(zip(trial, p))) in self.shapes for p in lower):
+                centred = trial
+        return centred
+
+    def _shape(self, product: _Product, powers: dict[Node, int]) -> frozenset[object]:
+        """What identifies a term's columns, with the powers of some of its numbers lowered."""
+        shape: set[object] = set()
+        for variable in product:
+            if variable in self.levels:
+                shape.add(
+                    (variable, self.coding != "neutral" and self._has_all_levels(product, variable))
+                )
+                continue
+            base, power = self._as_power(variable)
+            if lowered := powers.get(variable, power):
+                # In x:x^2 two variables share a base; such a term matches no other.
+                repeated = any(isinstance(s, tuple) and s[0] == base for s in shape)
+                shape.add(object() if repeated else (base, lowered))
+        return frozenset(shape)
+
+    def _as_power(self, variable: Node) -> tuple[Node, int]:
+        node = variable
+        if self.coding == "reference" and isinstance(node, Call) and node.function == "I":
+            node = node.arguments[0]
+        match node:
+            case Power(base, Constant(float(power))) if power in range(2, _MOST_CENTRED_POWER):
+                return base, int(power)
+        return variable, 1
+
+    def _curve(self, variable: Call) -> Curve:
+        call = basis_call(variable)
+        spreads = [self.survey.spread(node) for node in call.inputs]
+        centres = [s.mean if self.coding == "neutral" else s.round_centre for s in spreads]
+        seen = Seen(
+            low=np.array([spread.low for spread in spreads]),
+            high=np.array([spread.high for spread in spreads]),
+            centre=np.array(centres) * self.intercept,  # else a centre would be an assumption
+            deviation=np.array([spread.deviation for spread in spreads]),
+            sample=lambda: self._sample(call.inputs),
+        )
+        return Curve(tuple(map(render, call.inputs)), call.learn(seen))
+
+    def _sample(self, inputs: tuple[Node, ...]) -> tuple[np.ndarray, np.ndarray]:
+        chunk = self.survey.sample
+        counts = self.survey.plan.roles.masses(chunk)[1]
+        values = np.column_stack([numbers(node, chunk) for node in inputs])
+        return values, np.ones(len(chunk)) if counts is None else counts
+
+
+def _term_label(variable: Node) -> str:
+    return render(Call("C", inputs_of(variable))) if is_call(variable, "C") else label(variable)
+
+
+def _reference(variable: Node, levels: Levels) -> int:
+    if not isinstance(variable, Call) or not variable.keywords:
+        return 0
+    asked = variable.keywords[0][1]
+    text = (
+        asked.value
+        if isinstance(asked, Constant) and isinstance(asked.value, str)
+        else label(asked)
+    )
+    known = [str(level) for level in levels.labels]
+    if text not in known:
+        raise BetahatError(
+            f"{render(variable)}: {levels.name!r} has no level {text!r} in the rows used, only {listing(known)}"
+        )
+    return known.index(text)

@@ -1,0 +1,137 @@
+"""The factors that a term multiplies together, each with all that it learnt from the data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from betahat.arrays import Array, Ints
+from betahat.formula.arithmetic import evaluate, numbers
+from betahat.formula.bases import Basis
+from betahat.formula.pieces import Part, Parts, Piece, Scattered
+from betahat.formula.syntax import label, parse
+from betahat.rows.columns import Column, Label
+from betahat.rows.tables import Chunk
+
+UNKNOWN = -1  # the position of a level that was never seen
+_MOST_DENSE_LEVELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    """(expression − centre) ** power."""
+
+    expression: str
+    power: int = 1
+    centre: float = 0.0
+    hidden: bool = False
+    alias: str | None = None  # what the user wrote, such as I(x^2), if that differs
+
+    width = entries = 1
+
+    def parts(self) -> list[Parts]:
+        return [(Part(label(parse(self.expression)), self.power, self.centre, self.hidden),)]
+
+    def values(self, chunk: Chunk, averaging: bool) -> Piece:
+        values = numbers(parse(self.expression), chunk)
+        if self.centre:
+            values = values - self.centre
+        return (values if self.power == 1 else values**self.power)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The levels of a categorical variable, with each one's share of the training rows."""
+
+    expression: str
+    labels: tuple[Label, ...]
+    shares: Array
+
+    @property
+    def name(self) -> str:
+        return label(parse(self.expression))
+
+    def positions(self, chunk: Chunk) -> Ints:
+        return self.positions_in(evaluate(parse(self.expression), chunk))
+
+    def positions_in(self, column: Column) -> Ints:
+        """Each row's level, or UNKNOWN."""
+        categories = column.as_categories()
+        found = [self._position_of.get(str(level), UNKNOWN) for level in categories.labels]
+        return np.array([*found, UNKNOWN], np.int32).take(categories.codes)
+
+    @cached_property
+    def _position_of(self) -> dict[str, int]:
+        """By text, so that a level that was read as 7 in one file and as "7" in another is one."""
+        return {str(level): position for position, level in enumerate(self.labels)}
+
+
+@dataclass(frozen=True, eq=False)
+class Dummies:
+    """A 0/1 column for each level but the reference, if there is one."""
+
+    levels: Levels
+    reference: int | None
+    centred: bool = False  # about its share; only ever the one column of two levels
+
+    @property
+    def width(self) -> int:
+        return len(self._coded)
+
+    @property
+    def entries(self) -> int:
+        return self.width if self.width <= _MOST_DENSE_LEVELS else 1
+
+    def parts(self) -> list[Parts]:
+        name, labels, shares = self.levels.name, self.levels.labels, self.levels.shares
+        return [
+            (Part(f"{name}[{labels[at]}]", 1, float(shares[at]) if self.centred else 0.0),)
+            for at in self._coded
+        ]
+
+    def values(self, chunk: Chunk, averaging: bool) -> Piece:
+        positions, shares = self.levels.positions(chunk), self.levels.shares[self._coded]
+        unknown = positions == UNKNOWN if averaging else np.zeros(0, bool)
+        if self.entries < self.width and not unknown.any():
+            if self.reference is None:
+                return Scattered(positions[:, None], np.ones((len(chunk), 1)), self.width)
+            columns = np.minimum(positions - (positions > self.reference), self.width - 1)
+            ones = (positions != self.reference).astype(np.float64)
+            return Scattered(columns[:, None], ones[:, None], self.width)
+        dense = (self._coded[:, None] == positions).T.astype(np.float64)
+        dense[np.flatnonzero(unknown)] = shares
+        return dense - shares if self.centred else dense
+
+    @cached_property
+    def _coded(self) -> Ints:
+        return np.delete(
+            np.arange(len(self.levels.labels)), [] if self.reference is None else self.reference
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A basis, on its inputs."""
+
+    inputs: tuple[str, ...]
+    basis: Basis
+
+    @property
+    def width(self) -> int:
+        return self.basis.width
+
+    @property
+    def entries(self) -> int:
+        return self.basis.entries
+
+    def parts(self) -> list[Parts]:
+        return self.basis.parts([label(parse(text)) for text in self.inputs])
+
+    def values(self, chunk: Chunk, averaging: bool) -> Piece:
+        return self.basis.columns(np.array([numbers(parse(text), chunk) for text in self.inputs]).T)
+
+
+Factor: TypeAlias = Number | Dummies | Curve

@@ -1,0 +1,72 @@
+"""Mergeable summaries of single variables, from which a design learns its levels and centres."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from betahat.arrays import Array
+from betahat.rows.columns import Categories, Label, sort_labels
+
+
+@dataclass(frozen=True)
+class Spread:
+    weight: float
+    mean: float
+    squares: float  # about the mean
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: Array, mass: Array | None) -> Spread:
+        weight = float(len(values) if mass is None else mass.sum())
+        with np.errstate(over="ignore", invalid="ignore"):  # the fit names such a column
+            gaps = values - values[0]
+            mean_gap = float(gaps.sum() if mass is None else gaps @ mass) / weight
+            gaps -= mean_gap
+            squares = float(gaps @ (gaps if mass is None else gaps * mass))
+        low, high = float(values.min()), float(values.max())
+        return cls(weight, float(values[0]) + mean_gap, squares, low, high)
+
+    def __add__(self, other: Spread) -> Spread:
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        share = other.weight / weight
+        squares = self.squares + other.squares + gap * gap * self.weight * share
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return Spread(weight, self.mean + gap * share, squares, low, high)
+
+    @property
+    def deviation(self) -> float:
+        return float(np.sqrt(self.squares / self.weight))
+
+    @property
+    def round_centre(self) -> float:
+        """The roundest number within a quarter of a standard deviation of the mean."""
+        if abs(self.mean) <= self.deviation / 4:
+            return 0.0
+        steady = float(f"{self.mean:.14g}")  # so that chunking never tips a half one way or another
+        candidates = (float(f"{steady:.{digits}g}") for digits in range(1, 15))
+        return next((c for c in candidates if abs(c - self.mean) <= self.deviation / 4), self.mean)
+
+
+@dataclass(frozen=True)
+class LevelMasses:
+    masses: Counter[Label]  # in declared order, and zero for a level that has not occurred
+    declared: bool
+
+    @classmethod
+    def of(cls, column: Categories, mass: Array | None) -> LevelMasses:
+        totals = np.bincount(column.codes, mass, len(column.labels)).tolist()
+        return cls(Counter(dict(zip(column.labels, totals))), column.declared)
+
+    def __add__(self, other: LevelMasses) -> LevelMasses:
+        """Reuses this one's memory."""
+        self.masses.update(other.masses)
+        return self
+
+    @property
+    def labels(self) -> list[Label]:
+        used = [level for level, mass in self.masses.items() if mass]
+        return used if self.declared else sort_labels(used)
