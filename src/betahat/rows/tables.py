@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from betahat.arrays import Ints
-from betahat.errors import BetahatError, suggestion
+from betahat.errors import BetahatError
 from betahat.notes import Note
 from betahat.rows.blocks import as_array, block_length, row_place, take_index
 from betahat.rows.columns import Column, as_column, comes_from, stack_columns
 from betahat.rows.source import Source
+from betahat.rows.wanted import Wanted
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,33 +61,6 @@ class Chunks:
     n_rows: int
     place: Callable[[int], str] = row_place
     notes: tuple[Note, ...] = ()
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """The columns to open, and what is already known of them. See `files.Request`."""
-
-    names: tuple[str, ...]
-    everything: bool = False
-    optional: tuple[str, ...] = ()
-    text: frozenset[str] = frozenset()
-    levels: Mapping[str, Collection[str]] = field(default_factory=dict)
-    labels: frozenset[str] = frozenset()
-    numbers: frozenset[str] = frozenset()
-
-    def among(self, available: Sequence[str]) -> tuple[str, ...]:
-        """The wanted names, in the table's order."""
-        known, asked = set(available), {*self.names, *self.optional}
-        for name in self.names:
-            if name not in known:
-                raise BetahatError(
-                    f"the data has no column {name!r}; {suggestion(name, available)}"
-                )
-        chosen = tuple(name for name in available if self.everything or name in asked)
-        if len(set(chosen)) < len(chosen):
-            twice = next(name for name in chosen if chosen.count(name) > 1)
-            raise BetahatError(f"two columns are named {twice!r}; rename one of them")
-        return chosen
 
 
 def open_table(data: Any, wanted: Wanted) -> Chunks:
@@ -160,7 +134,7 @@ def _open_files(data: Any, wanted: Wanted) -> Chunks:
     from betahat.rows import files
 
     table = data if isinstance(data, files.Table) else files.table(data)
-    batches = files.read(table, files.Request(**vars(wanted)))
+    batches = files.read(table, wanted)
     parts = list(zip(batches.loaders, accumulate(batches.lengths, initial=0)))
     load = partial(_load_batch, Wanted(batches.names), batches.place)
     source = Source(parts, load) if len(parts) > 1 else Source.of(list(load(parts[0])))

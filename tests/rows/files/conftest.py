@@ -1,7 +1,8 @@
 import polars as pl
 import pytest
 
-from betahat.rows.files import Request, batches, delimited, read, table
+from betahat.rows.files import batches, delimited, read, table
+from betahat.rows.wanted import Wanted
 
 
 @pytest.fixture
@@ -18,9 +19,9 @@ def write(tmp_path):
 def load(write):
     """Read some text; give its columns as lists, and the batches."""
 
-    def load(content, request=None, **options):
+    def load(content, wanted=None, **options):
         path = write(content) if isinstance(content, str | bytes) else content
-        found = read(table(path, **options), request or Request(("y",), everything=True))
+        found = read(table(path, **options), wanted or Wanted(("y",), everything=True))
         frames = [loader() for loader in found.loaders]
         assert [frame.height for frame in frames] == list(found.lengths)
         assert all(tuple(frame.columns) == found.names for frame in frames)

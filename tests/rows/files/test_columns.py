@@ -5,7 +5,7 @@ from datetime import date, datetime
 import pytest
 
 from betahat.errors import BetahatError
-from betahat.rows.files import Request
+from betahat.rows.wanted import Wanted
 
 X = frozenset({"x"})
 JAN_31, FEB_1 = date(2024, 1, 31), date(2024, 2, 1)
@@ -69,7 +69,7 @@ def test_doubtful_cells_are_quoted(load, content, message):
 
 
 def test_other_columns_settle_the_decimal_mark(load):
-    wanted = Request(("y",))
+    wanted = Wanted(("y",))
     assert load("y;unused\n1.234;2,5\n", wanted)[0] == {"y": [1234]}
     assert load('y,unused\n"1,234",2.5\n', wanted)[0] == {"y": [1234]}
 
@@ -84,7 +84,7 @@ def test_options_settle_what_the_file_leaves_open(load):
 
 def test_na_is_missing_in_text_if_any_numeric_column_spells_it_so(load):
     content = "y,sex,unused\n1,male,2.5\n2,NA,NA\n3,None,1\n"
-    values, found = load(content, Request(("y", "sex")))
+    values, found = load(content, Wanted(("y", "sex")))
     assert values["sex"] == ["male", None, "None"]
     assert [(note.code, note.message) for note in found.notes] == [
         ("missing_marks", "Taken as missing: 'NA' in 'sex'.")
@@ -93,9 +93,9 @@ def test_na_is_missing_in_text_if_any_numeric_column_spells_it_so(load):
 
 def test_a_fitted_models_text_stays_text(load):
     content = "y,x\nNA,NA\n1,01\n2,1\n"
-    trained = Request(("y", "x"), text=X, levels={"x": ["NA", "01", "1"]})
+    trained = Wanted(("y", "x"), text=X, levels={"x": ["NA", "01", "1"]})
     assert load(content, trained)[0]["x"] == ["NA", "01", "1"]
-    assert load("x\nNA\n", Request(("x",), text=X, levels={"x": ["a"]}))[0]["x"] == [None]
+    assert load("x\nNA\n", Wanted(("x",), text=X, levels={"x": ["a"]}))[0]["x"] == [None]
 
 
 @pytest.mark.parametrize(
@@ -107,11 +107,11 @@ def test_a_fitted_models_text_stays_text(load):
     ],
 )
 def test_labels_are_never_refused_or_merged(load, cells, values):
-    assert load(column(cells), Request(("x",), labels=X))[0]["x"] == values
+    assert load(column(cells), Wanted(("x",), labels=X))[0]["x"] == values
 
 
 def test_known_numbers(load):
-    wanted = Request(("x",), numbers=X)
+    wanted = Wanted(("x",), numbers=X)
     assert load(column(["NA", ""]), wanted)[1].loaders[0]().dtypes[0].is_float()
     with pytest.raises(BetahatError, match="'tall' at line 2"):
         load(column(["tall"]), wanted)

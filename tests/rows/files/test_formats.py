@@ -11,7 +11,8 @@ import pytest
 import xlsxwriter
 
 from betahat.errors import BetahatError
-from betahat.rows.files import Request, parquet, read, read_verbatim, table
+from betahat.rows.files import parquet, read, read_verbatim, table
+from betahat.rows.wanted import Wanted
 
 
 def workbook(**sheets):
@@ -77,7 +78,7 @@ def test_parquet_is_sliced_across_row_groups_and_files(load, tmp_path, monkeypat
     assert pickle.loads(pickle.dumps(found.loaders[-1]))().rows() == [(0.5, "c")]
     assert found.place(1000) == f"row 1 of {tmp_path / 'b.parquet'}"
     pl.DataFrame({"y": [1], "z": [2]}).write_parquet(tmp_path / "c.parquet")
-    verbatim = pl.concat(read_verbatim(table(tmp_path / "*.parquet"), Request(("y",))))
+    verbatim = pl.concat(read_verbatim(table(tmp_path / "*.parquet"), Wanted(("y",))))
     assert verbatim.tail(2).rows() == [(0.5, "c", None), (1, None, 2)]
 
 
@@ -116,13 +117,13 @@ def damage(content, seed):
 
 @pytest.mark.parametrize("kind", ["csv", "utf-16", "gzip", "parquet", "xlsx"])
 def test_damaged_files_give_rows_or_a_message(write, kind):
-    content, request, refused = intact(kind), Request(("y",), everything=True), 0
+    content, wanted, refused = intact(kind), Wanted(("y",), everything=True), 0
     for seed in range(150):
         source = table(write(damage(content, seed)))
         try:
-            found = read(source, request)
+            found = read(source, wanted)
             assert [loader().height for loader in found.loaders] == list(found.lengths)
-            assert sum(map(len, read_verbatim(source, request))) == sum(found.lengths)
+            assert sum(map(len, read_verbatim(source, wanted))) == sum(found.lengths)
         except BetahatError:
             refused += 1
     assert 0 < refused < 150

@@ -11,10 +11,11 @@ import pytest
 
 from betahat import progress
 from betahat.errors import BetahatError, BetahatWarning
-from betahat.rows.files import Request, read, read_stream, read_verbatim, table
+from betahat.rows.files import read, read_stream, read_verbatim, table
+from betahat.rows.wanted import Wanted
 
 pytestmark = pytest.mark.usefixtures("small_batches")
-EVERYTHING = Request(("y",), everything=True)
+EVERYTHING = Wanted(("y",), everything=True)
 
 
 def rows(cells):
@@ -58,7 +59,7 @@ def test_names_that_polars_takes_as_patterns(load):
 
 
 def test_rows_are_counted_without_any_column(load):
-    assert sum(load(rows(range(400)), Request(()))[1].lengths) == 400
+    assert sum(load(rows(range(400)), Wanted(()))[1].lengths) == 400
 
 
 def test_a_late_accent_sets_the_encoding(load):

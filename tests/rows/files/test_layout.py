@@ -6,11 +6,12 @@ import polars as pl
 import pytest
 
 from betahat.errors import BetahatError
-from betahat.rows.files import Request, read_verbatim, table
+from betahat.rows.files import read_verbatim, table
+from betahat.rows.wanted import Wanted
 
 CLEAN = "y,town,x\n1.5,Zürich,10\n2.25,São Paulo,20\n4.75,Oslo,35\n"
 VALUES = {"y": [1.5, 2.25, 4.75], "town": ["Zürich", "São Paulo", "Oslo"], "x": [10, 20, 35]}
-NAMED = Request(tuple(VALUES))
+NAMED = Wanted(tuple(VALUES))
 SAME = {
     "semicolons": CLEAN.replace(",", ";").replace(".", ","),
     "tabs": CLEAN.replace(",", "\t"),
@@ -68,7 +69,7 @@ def test_total_is_data_where_it_is_a_level(load):
     values, found = load("y,firm\n1,Total\n2,Shell\n5,Shell\n4,Total\n")
     assert values["y"] == [1, 2, 5, 4]
     assert [note.code for note in found.notes] == ["totals_row"]
-    trained = Request(("y", "town"), text=frozenset({"town"}), levels={"town": ["Total"]})
+    trained = Wanted(("y", "town"), text=frozenset({"town"}), levels={"town": ["Total"]})
     assert load(CLEAN + "3,Total,4\n", trained)[0]["town"][-1] == "Total"
 
 
@@ -96,7 +97,7 @@ def test_faults_are_refused_with_their_place(load, content, message):
 
 
 def test_columns_are_spelt_as_requested_and_exact_names_win(load):
-    values, _ = load("x,X,Y,w,w\n1,2,3,4,5\n", Request(("y", "X"), optional=("x", "absent")))
+    values, _ = load("x,X,Y,w,w\n1,2,3,4,5\n", Wanted(("y", "X"), optional=("x", "absent")))
     assert list(values.items()) == [("x", [1]), ("X", [2]), ("y", [3])]
 
 
@@ -124,12 +125,12 @@ def test_options_override_what_is_learnt(load):
 
 def test_no_rows_and_no_columns(load):
     assert load("y,x\n")[1].lengths == [0]
-    assert load(CLEAN, Request(()))[1].lengths == [3]
+    assert load(CLEAN, Wanted(()))[1].lengths == [3]
 
 
 def test_verbatim_keeps_every_cell_as_written(write):
     path = write("id,Y,id,\n007,1.50, a ,\n\n008,NA,=1+1,\n")
-    frame = pl.concat(read_verbatim(table(path), Request(("y",))))
+    frame = pl.concat(read_verbatim(table(path), Wanted(("y",))))
     assert frame.columns[:3] == ["id", "Y", "id_3"]
     assert frame.rows() == [("007", "1.50", " a ", None), ("008", "NA", "=1+1", None)]
 

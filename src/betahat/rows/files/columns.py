@@ -9,8 +9,9 @@ from betahat.errors import BetahatError, listing
 from betahat.notes import Note
 from betahat.rows.files import forms
 from betahat.rows.files.forms import BOOLEAN, COMMA, POINT, TEXT, Form
-from betahat.rows.files.options import Request, Table
+from betahat.rows.files.options import Table
 from betahat.rows.files.survey import ERROR_MARKS, MARKS, NA_MARKS, Cells, Survey, among, tidy
+from betahat.rows.wanted import Wanted
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,13 @@ class Conventions:
     """What the file as a whole says about a column that its own cells leave open."""
 
     table: Table
-    request: Request
+    wanted: Wanted
     semicolons: bool
     surveys: Mapping[str, Survey]
     unused: Callable[[], list[Survey]]  # the other columns; only looked at when it matters
 
     def reading(self, name: str) -> Reading:
-        survey, request = self.surveys[name], self.request
+        survey, wanted = self.surveys[name], self.wanted
         form, *rivals = self._forms(name, survey)
         if form == TEXT:
             return Reading(TEXT, pl.String, levels=self._levels(name, survey))
@@ -51,12 +52,12 @@ class Conventions:
             "date": pl.Date if whole else pl.Datetime,
             "boolean": pl.Boolean,
         }[form.kind]
-        return Reading(form, dtype, tuple(rivals), known=name in request.numbers)
+        return Reading(form, dtype, tuple(rivals), known=name in wanted.numbers)
 
     def _forms(self, name: str, survey: Survey) -> list[Form]:
         """The column's form, then its rivals. A form that some cells miss leads to a refusal."""
-        request, label = self.request, name in self.request.labels - self.request.numbers
-        if name in request.text:
+        wanted, label = self.wanted, name in self.wanted.labels - self.wanted.numbers
+        if name in wanted.text:
             return [TEXT]
         if survey.fits("boolean"):
             return [BOOLEAN]
@@ -71,7 +72,7 @@ class Conventions:
         if best.kind == "number" and self.table.decimal:
             best = Form("number", self.table.decimal)
         mostly = best != BOOLEAN and 2 * max(survey.fitting[best], survey.alike) > survey.present
-        return [best] if name in request.numbers or (mostly and not label) else [TEXT]
+        return [best] if name in wanted.numbers or (mostly and not label) else [TEXT]
 
     def _decimal_forms(self, survey: Survey) -> list[Form]:
         if self.table.decimal:
@@ -93,9 +94,9 @@ class Conventions:
         """A mark is a level, unless the file's numeric columns spell missing that way."""
         missing = {*ERROR_MARKS, *(self.table.na_values or ())}
         missing |= _numeric_marks(self.surveys.values())
-        if name in self.request.levels:
+        if name in self.wanted.levels:
             missing |= NA_MARKS  # the model has no such level, unless it is let through below
-        trained = frozenset(self.request.levels.get(name, ()))
+        trained = frozenset(self.wanted.levels.get(name, ()))
         if set(survey.marks) - missing - trained - {""}:
             missing |= _numeric_marks(self.unused())
         return (MARKS - missing) | (trained & (MARKS | missing))

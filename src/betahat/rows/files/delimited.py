@@ -19,9 +19,10 @@ from betahat import progress
 from betahat.errors import BetahatError
 from betahat.rows.files.decoding import count, utf8_pieces
 from betahat.rows.files.header import SEARCHED_ROWS, best_header
-from betahat.rows.files.options import Request, Table
+from betahat.rows.files.options import Table
 from betahat.rows.files.paths import kind_of, reading
 from betahat.rows.files.sheet import FIELDS, LINE, Sheet, block_schema, text_schema
+from betahat.rows.wanted import Wanted
 
 PIECE_BYTES = 4 << 20
 _HEAD_BYTES = 1 << 16
@@ -38,20 +39,20 @@ class _Layout:
     lines_above: int  # the header's included
 
 
-def open_text(path: str, table: Table, request: Request) -> Sheet:
+def open_text(path: str, table: Table, wanted: Wanted) -> Sheet:
     def pieces(size: int) -> Iterator[bytes]:
         return utf8_pieces(_file_pieces(path, size), table.encoding, path)
 
-    layout = _find_layout(_head(pieces(_HEAD_BYTES), table, path), path, table, request)
+    layout = _find_layout(_head(pieces(_HEAD_BYTES), table, path), path, table, wanted)
     return _sheet(layout, lambda: pieces(PIECE_BYTES))
 
 
-def open_stream(stream: io.BufferedIOBase, table: Table, request: Request) -> Sheet:
+def open_stream(stream: io.BufferedIOBase, table: Table, wanted: Wanted) -> Sheet:
     """A sheet that can be read once. `read1` returns what has arrived, and waits for no more."""
     name, read = "standard input", getattr(stream, "read1", stream.read)
     pieces = utf8_pieces(iter(lambda: read(PIECE_BYTES), b""), table.encoding, name)
     head = _head(pieces, table, name)
-    return _sheet(_find_layout(head, name, table, request), lambda: chain([head], pieces))
+    return _sheet(_find_layout(head, name, table, wanted), lambda: chain([head], pieces))
 
 
 def _sheet(layout: _Layout, pieces: Callable[[], Iterator[bytes]]) -> Sheet:
@@ -92,7 +93,7 @@ def _head(pieces: Iterator[bytes], table: Table, file: str) -> bytes:
     return bytes(head)
 
 
-def _find_layout(head: bytes, file: str, table: Table, request: Request) -> _Layout:
+def _find_layout(head: bytes, file: str, table: Table, wanted: Wanted) -> _Layout:
     """The separator is the one that makes some line into a header with the wanted variables."""
     skip = table.skip or 0
     text = head.split(b"\n", min(skip, len(head)) + SEARCHED_ROWS)[skip : skip + SEARCHED_ROWS]
@@ -105,7 +106,7 @@ def _find_layout(head: bytes, file: str, table: Table, request: Request) -> _Lay
     layouts = []
     for sep in separators:
         rows, ends = _first_rows(lines, sep)
-        score, index = best_header(rows, request)
+        score, index = best_header(rows, wanted)
         if rows and rows[index]:
             layouts.append((score, _Layout(file, sep, rows[index], skip + ends[index])))
     if not layouts:

@@ -9,14 +9,15 @@ import polars as pl
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.notes import Note
 from betahat.rows.files.header import SEARCHED_ROWS, best_header, holds_all
-from betahat.rows.files.options import Request, Table
+from betahat.rows.files.options import Table
 from betahat.rows.files.paths import reading
 from betahat.rows.files.sheet import FIELDS, LINE, Sheet
+from betahat.rows.wanted import Wanted
 
 _ERROR_CELL = rb'<c r="([A-Z]+\d+)"[^>]* t="e"'
 
 
-def open_workbook(path: str, table: Table, request: Request) -> Sheet:
+def open_workbook(path: str, table: Table, wanted: Wanted) -> Sheet:
     """The sheet asked for, or else the first that holds the variables."""
     import fastexcel
 
@@ -27,10 +28,10 @@ def open_workbook(path: str, table: Table, request: Request) -> Sheet:
         for name in _sheet_names(book.sheet_names, table, path):
             text = _load(book, name, "string").slice(skip)
             rows = text.head(SEARCHED_ROWS).fill_null("").rows()
-            score, index = best_header(rows, request)
+            score, index = best_header(rows, wanted)
             if rows:
                 tried.append((score, name, list(rows[index]), index + 1, text))
-                if holds_all(rows[index], request):
+                if holds_all(rows[index], wanted):
                     break
         if not tried:
             raise BetahatError(f"{path} is empty" + (f" after skip={skip} rows" if skip else ""))

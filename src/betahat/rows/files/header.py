@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from betahat.errors import BetahatError, listing, suggestion
 from betahat.notes import Note
-from betahat.rows.files.options import Request
+from betahat.rows.wanted import Wanted
 
 SEARCHED_ROWS = 100
 _UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # the row labels of R and pandas
@@ -18,24 +18,24 @@ def _fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def best_header(rows: Sequence[Row], request: Request) -> tuple[tuple[int, ...], int]:
+def best_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, ...], int]:
     """A score, to compare separators or sheets by, and the index of the likeliest header.
 
     That is the first row with the most variables, unless it is too narrow to be more than a title.
     """
-    wanted = {_fold(name) for name in request.names}
+    variables = {_fold(name) for name in wanted.names}
     usual = Counter(len(row) for row in rows if row).most_common(1)
 
     def score(index: int) -> tuple[int, ...]:
         names = [_fold(cell) for cell in rows[index] if cell.strip()]
         wide = len(names) > 1 and len(rows[index]) >= usual[0][0] - 1
-        return len(wanted.intersection(names)), wide, bool(names), -index, len(names)
+        return len(variables.intersection(names)), wide, bool(names), -index, len(names)
 
     return max(((score(index), index) for index in range(len(rows))), default=((-1,), 0))
 
 
-def holds_all(header: Row, request: Request) -> bool:
-    return {_fold(name) for name in request.names} <= {_fold(cell) for cell in header}
+def holds_all(header: Row, wanted: Wanted) -> bool:
+    return {_fold(name) for name in wanted.names} <= {_fold(cell) for cell in header}
 
 
 def _positions(name: str, header: Row) -> list[int]:
@@ -64,17 +64,17 @@ def _position(name: str, header: Row, file: str) -> int:
 
 
 def choose_columns(
-    headers: Sequence[tuple[str, Row]], request: Request
+    headers: Sequence[tuple[str, Row]], wanted: Wanted
 ) -> tuple[list[dict[str, int]], list[Note]]:
     """For each (file, header), the position of each column to give, in the first file's order."""
-    names = list(dict.fromkeys(request.names))
+    names = list(dict.fromkeys(wanted.names))
     names += [
         name
-        for name in dict.fromkeys(request.optional)
+        for name in dict.fromkeys(wanted.optional)
         if name not in names and any(_positions(name, header) for _, header in headers)
     ]
     unnamed: dict[int, None] = {}
-    for file, header in headers if request.everything else ():
+    for file, header in headers if wanted.everything else ():
         taken = {_position(name, header, file) for name in names}
         for at, cell in enumerate(header):
             if _UNNAMED.fullmatch(cell.strip()):

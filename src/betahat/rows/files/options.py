@@ -1,8 +1,8 @@
-"""Which file to read and how, and which of its columns are wanted."""
+"""Which file to read and how."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from betahat.errors import BetahatError
 
@@ -19,19 +19,6 @@ class Table:
     sheet: str | int | None = None
     na_values: tuple[str, ...] | None = None
     date_format: str | None = None
-
-
-@dataclass(frozen=True)
-class Request:
-    """The columns wanted, and what is already known of their types."""
-
-    names: tuple[str, ...]  # must be present; they find the header line
-    everything: bool = False  # give all other named columns too
-    optional: tuple[str, ...] = ()  # give if present
-    text: frozenset[str] = frozenset()  # never typed as numbers
-    levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # never missing
-    labels: frozenset[str] = frozenset()  # numbers if every cell is one, else text
-    numbers: frozenset[str] = frozenset()  # numbers, dates or booleans, else an error
 
 
 def table(

@@ -10,8 +10,9 @@ from betahat.errors import BetahatError
 from betahat.rows.files import batches
 from betahat.rows.files.batches import Batches, Places
 from betahat.rows.files.header import all_columns, choose_columns
-from betahat.rows.files.options import Request, Table
+from betahat.rows.files.options import Table
 from betahat.rows.files.paths import reading
+from betahat.rows.wanted import Wanted
 
 _MAPPED_BYTES = 32 << 20
 
@@ -50,9 +51,9 @@ class _Slice:
         return pl.DataFrame(columns or None, height=self.length)
 
 
-def read_parquet(paths: Sequence[str], table: Table, request: Request) -> Batches:
+def read_parquet(paths: Sequence[str], table: Table, wanted: Wanted) -> Batches:
     files = _open(paths, table)
-    found, notes = choose_columns([(file.path, file.schema.names()) for file in files], request)
+    found, notes = choose_columns([(file.path, file.schema.names()) for file in files], wanted)
     slices = _slices(files, list(found[0]), found)
     places = Places()
     for file in files:

@@ -16,13 +16,14 @@ from betahat.rows.files.batches import Batches, Places, Store
 from betahat.rows.files.columns import Conventions, Reading, column_notes, convert
 from betahat.rows.files.delimited import open_stream, open_text
 from betahat.rows.files.header import all_columns, choose_columns
-from betahat.rows.files.options import Request, Table
+from betahat.rows.files.options import Table
 from betahat.rows.files.parquet import read_parquet, verbatim_parquet
 from betahat.rows.files.paths import expand, kind_of
 from betahat.rows.files.sheet import LINE, Sheet, block_schema, data_blocks
 from betahat.rows.files.survey import Cells, Survey, cells_of
 from betahat.rows.files.totals import Sums
 from betahat.rows.threads import thread_map
+from betahat.rows.wanted import Wanted
 
 STREAM_OPENING = 1000
 _UNUSED_ROWS = 20_000  # of the columns that are only consulted about conventions
@@ -103,7 +104,7 @@ class _Pass:
             self.store.add(frame)
 
 
-def read(table: Table, request: Request) -> Batches:
+def read(table: Table, wanted: Wanted) -> Batches:
     """The wanted columns, typed over the whole of every file.
 
     Blocks are converted as they come, by the readings that the first suggests. Only if the rest
@@ -111,19 +112,19 @@ def read(table: Table, request: Request) -> Batches:
     """
     paths = expand(table.path)
     if _are_parquet(paths):
-        return read_parquet(paths, table, request)
-    sheets = [_open(path, table, request) for path in paths]
-    found, notes = choose_columns([(sheet.name, sheet.header) for sheet in sheets], request)
+        return read_parquet(paths, table, wanted)
+    sheets = [_open(path, table, wanted) for path in paths]
+    found, notes = choose_columns([(sheet.name, sheet.header) for sheet in sheets], wanted)
     notes += [note for sheet in sheets for note in sheet.notes]
-    blocks = _blocks(sheets, found, table, request, notes)
+    blocks = _blocks(sheets, found, table, wanted, notes)
     first = next(blocks)
-    decide = _decider(first, request)
+    decide = _decider(first, wanted)
     done = _Pass(decide(first.surveys))
     done.run(chain([first], blocks))
     surveys, readings = done.surveys, decide(done.surveys)
     if not done.stands_under(readings):
         done = _Pass(readings, final=True)
-        done.run(_blocks(sheets, found, table, request, []))
+        done.run(_blocks(sheets, found, table, wanted, []))
     store, places = done.store, done.places
     store.close()
     if done.sums.end_in_totals():
@@ -135,26 +136,26 @@ def read(table: Table, request: Request) -> Batches:
     return Batches(tuple(readings), store.loaders, store.lengths, tuple(notes), places)
 
 
-def read_verbatim(table: Table, request: Request) -> Iterator[pl.DataFrame]:
+def read_verbatim(table: Table, wanted: Wanted) -> Iterator[pl.DataFrame]:
     """Every column with its cells as written, for exactly the rows that `read` gives."""
     paths = expand(table.path)
     if _are_parquet(paths):
         yield from verbatim_parquet(paths, table)
         return
-    sheets = [_open(path, table, request) for path in paths]
+    sheets = [_open(path, table, wanted) for path in paths]
     names, found = all_columns([sheet.header for sheet in sheets])
-    for block in _blocks(sheets, found, table, request, []):
+    for block in _blocks(sheets, found, table, wanted, []):
         absent = pl.repeat(None, block.rows.height, dtype=pl.String, eager=True)
         at = block.positions
         yield pl.DataFrame({n: block.rows[:, at[n]] if n in at else absent for n in names})
 
 
-def read_stream(stream: BinaryIO, table: Table, request: Request) -> Iterator[pl.DataFrame]:
+def read_stream(stream: BinaryIO, table: Table, wanted: Wanted) -> Iterator[pl.DataFrame]:
     """CSV from a pipe. The first frame holds the opening 1,000 rows, which fix the types."""
-    sheet = open_stream(cast(io.BufferedIOBase, stream), table, request)
-    found, _ = choose_columns([(sheet.name, sheet.header)], request)
+    sheet = open_stream(cast(io.BufferedIOBase, stream), table, wanted)
+    found, _ = choose_columns([(sheet.name, sheet.header)], wanted)
     left_out: list[Note] = []
-    blocks = _blocks([sheet], found, table, request, left_out)
+    blocks = _blocks([sheet], found, table, wanted, left_out)
     gathered, rows = [], 0
     for block in blocks:
         gathered.append(block.rows)
@@ -163,8 +164,8 @@ def read_stream(stream: BinaryIO, table: Table, request: Request) -> Iterator[pl
     opening = pl.concat(gathered)
     first = replace(block, rows=opening.head(STREAM_OPENING))
     readings = {
-        name: reading if name in request.labels else _widened(reading)
-        for name, reading in _decider(first, request)(first.surveys).items()
+        name: reading if name in wanted.labels else _widened(reading)
+        for name, reading in _decider(first, wanted)(first.surveys).items()
     }
     yield first.typed(readings)
     for later in chain([replace(block, rows=opening.slice(STREAM_OPENING))], blocks):
@@ -189,25 +190,25 @@ def _are_parquet(paths: Sequence[str]) -> bool:
     return True in by_kind
 
 
-def _open(path: str, table: Table, request: Request) -> Sheet:
+def _open(path: str, table: Table, wanted: Wanted) -> Sheet:
     if kind_of(path) == "excel":
         from betahat.rows.files.excel import open_workbook
 
-        return open_workbook(path, table, request)
+        return open_workbook(path, table, wanted)
     if table.sheet is not None:
         raise BetahatError(f"{path} is not a workbook; drop sheet=")
-    return open_text(path, table, request)
+    return open_text(path, table, wanted)
 
 
 def _blocks(
     sheets: Sequence[Sheet],
     found: Sequence[Mapping[str, int]],
     table: Table,
-    request: Request,
+    wanted: Wanted,
     notes: list[Note],
 ) -> Iterator[_Block]:
     """The data of all the sheets in turn; one empty block if there is none."""
-    levels = {level for trained in request.levels.values() for level in trained}
+    levels = {level for trained in wanted.levels.values() for level in trained}
     empty = True
     for sheet, positions in zip(sheets, found):
         for rows in data_blocks(sheet, levels, notes):
@@ -218,11 +219,11 @@ def _blocks(
         yield _Block(nothing, sheets[0], found[0], table)
 
 
-def _decider(first: _Block, request: Request) -> Callable[[Mapping[str, Survey]], Readings]:
+def _decider(first: _Block, wanted: Wanted) -> Callable[[Mapping[str, Survey]], Readings]:
     unused = cache(first.unused_surveys)
 
     def decide(surveys: Mapping[str, Survey]) -> Readings:
-        conventions = Conventions(first.table, request, first.sheet.sep == ";", surveys, unused)
+        conventions = Conventions(first.table, wanted, first.sheet.sep == ";", surveys, unused)
         return {name: conventions.reading(name) for name in surveys}
 
     return decide
