@@ -7,10 +7,10 @@ import numpy as np
 
 from betahat.arrays import Array
 
-Objective = Callable[[Array], tuple[float, Array]]  # the value (-inf if none) and its gradient
+Objective = Callable[[Array], tuple[float, Array]]  # the value and its gradient
 LONGEST_STEP = 1.5  # in any coordinate; longer ones leap into other basins
 MOST_STEPS = 500
-ROUNDING = 1e-7  # a fall in value this small may be rounding, so the slopes decide
+ROUNDING = 1e-5  # a fall in value this small may be rounding, so the slopes decide
 
 
 @dataclass(frozen=True, eq=False)

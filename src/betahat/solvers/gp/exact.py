@@ -1,19 +1,24 @@
 """The exact log evidence and its gradient, in one n × n array."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import lapack
 
 from betahat.arrays import Array
-from betahat.rows.threads import thread_map
+from betahat.rows.threads import single_threaded_blas, thread_map
 from betahat.solvers.gp.kernels import JITTER, Kernel
 from betahat.solvers.gp.observations import Observations
 
 R = TypeVar("R")
 BLOCK_CELLS = 2**15  # a block's few temporaries stay in cache
 THREADS_PAST = 700  # rows; below this, threads cost more than they save
+
+
+def blas_for(rows: int) -> AbstractContextManager[None]:
+    return nullcontext() if rows > THREADS_PAST else single_threaded_blas()
 
 
 def covariance(kernel: Kernel, data: Observations) -> Array:

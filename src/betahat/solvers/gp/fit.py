@@ -6,8 +6,9 @@ import numpy as np
 
 from betahat.arrays import Array, Ints, Mask
 from betahat.errors import BetahatError, suggestion
-from betahat.rows.threads import thread_map
+from betahat.rows.threads import single_threaded_blas, thread_map
 from betahat.solvers.gp import vecchia
+from betahat.solvers.gp.exact import blas_for
 from betahat.solvers.gp.expression import Expression, parse
 from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import (
@@ -67,9 +68,11 @@ def fit_process(
         Kernel(expression, noise, columns), data, intercept, approximate, seed
     )
     if approximate:
-        trend, evidence, left_out = _condition_approximately(fitted, data, intercept, seed)
+        with single_threaded_blas():
+            trend, evidence, left_out = _condition_approximately(fitted, data, intercept, seed)
     else:
-        trend, evidence, left_out = _condition_exactly(fitted, data, intercept)
+        with blas_for(len(data)):
+            trend, evidence, left_out = _condition_exactly(fitted, data, intercept)
     return Process(
         kernel=fitted.expression.text(),
         noise_variance=fitted.noise,

@@ -52,14 +52,14 @@ class Kernel:
         return self._combine([self._evaluate(part, a, b)[0] for part in self.expression.parts])
 
     def diagonal(self, x: Array) -> Array:
-        return self._combine(
-            [
-                self._get(part, "variance")
-                * ((self._features(part, x) ** 2).sum(1) if part.name == "linear" else ones)
-                for ones in [np.ones(len(x))]
-                for part in self.expression.parts
-            ]
-        )
+        def unit(part: Part) -> Array:
+            return (self.linear_features(x) ** 2).sum(1) if part.name == "linear" else ones
+
+        ones, parts = np.ones(len(x)), self.expression.parts
+        return self._combine([self._get(part, "variance") * unit(part) for part in parts])
+
+    def linear_features(self, x: Array) -> Array:
+        return (x + self.columns.linear_shift) / self.columns.linear_scale
 
     def row_noise(self, x: Array, weight: Array) -> Array:
         return np.hypot(self.noise / weight, JITTER * self.diagonal(x))
@@ -94,7 +94,7 @@ class Kernel:
 
     def _features(self, part: Part, x: Array) -> Array:
         if part.name == "linear":
-            return (x + self.columns.linear_shift) / self.columns.linear_scale
+            return self.linear_features(x)
         scale = self._get(part, "length_scale")[self.columns.inputs]
         if part.name != "periodic":
             return x / scale
@@ -108,7 +108,7 @@ class Kernel:
         return x * frequency[self.columns.inputs]
 
     def _evaluate(self, part: Part, a: Array, b: Array) -> tuple[Array, Array, Array]:
-        """The part's covariances, with the squared distances and decay that its slopes need."""
+        """The part's covariances, with the distances and the decay that its slopes need."""
         u, v, variance = (
             self._features(part, a),
             self._features(part, b),

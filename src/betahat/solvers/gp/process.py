@@ -20,7 +20,7 @@ from betahat.solvers.gp.vecchia import Atlas
 R = TypeVar("R")
 BLOCK_POINTS = 256
 MOST_JOINT_POINTS = 10_000
-RELEVANCE_ROWS = 200
+RELEVANCE_ROWS = 1_000
 CONVERGED = 1e-2  # in log evidence; without noise, rounding alone can leave a tenth of this
 
 

@@ -1,22 +1,19 @@
 """Hyperparameters that maximise the evidence: many starts on few rows, then the best on more."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from betahat import progress
 from betahat.arrays import Array
-from betahat.rows.threads import single_threaded_blas
 from betahat.solvers.gp import exact, vecchia
-from betahat.solvers.gp.climb import Objective, Summit, climb, inverse_curvature
+from betahat.solvers.gp.climb import Summit, climb, inverse_curvature
 from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import Observations
 from betahat.solvers.gp.space import Space, describe_space
-from betahat.solvers.gp.starts import starting_points
-
-Evidence = Callable[[Kernel], tuple[float, Array]]
+from betahat.solvers.gp.starts import ROUGH_STARTS, starting_points
 
 EXPLORE_ALL = 500  # up to this many rows, every start sees them all
 EXPLORE_ROWS = 250
@@ -37,42 +34,83 @@ def maximise_evidence(
     order = rng.permutation(len(data))
     starts = starting_points(space, data, rng)
     sizes = _stage_sizes(len(data), approximate)
-    sample = data.take(order[: sizes[0]])
-    with single_threaded_blas():
-        objective = _objective(space, _exact(sample, intercept), sizes[0])
-        summits = [
-            climb(objective, start, ROUGH, _first_guess(space, sizes[0])) for start in starts
-        ]
+    stage = _exact_stage(space, data.take(order[: sizes[0]]), intercept)
+    best, rivals = _explore(stage, starts)
+    for size in sizes[1:]:
+        with exact.blas_for(stage.rows):
+            inverse = inverse_curvature(stage.objective, best, 0.3)
+        inverse = _for_more_rows(space, inverse, size / stage.rows)
+        if approximate and size > EXACT_STAGE_ROWS:
+            blocks = vecchia.spread_blocks(space.at(best.point)[0], data, order)
+            stage = _approximate_stage(space, blocks, intercept, size)
+        else:
+            stage = _exact_stage(space, data.take(order[:size]), intercept)
+        best = _refine(stage, best, inverse, rivals)
+    return space.at(best.point)[0], best.gap
+
+
+@dataclass(eq=False)
+class _Stage:
+    """The evidence of some of the rows, as a function of a point in the space."""
+
+    space: Space
+    rows: int
+    tolerance: float
+    evidence: Callable[[Kernel], float]
+    with_gradient: Callable[[Kernel], tuple[float, Array]]
+    calls: int = 0
+
+    def objective(self, point: Array) -> tuple[float, Array]:
+        self.calls += 1
+        if self.rows > EXPLORE_ALL:
+            progress.advance(f"Fitting the kernel to {self.rows:,} rows", self.calls, None)
+        kernel, jacobian = self.space.at(point)
+        value, gradient = self.with_gradient(kernel)
+        return value, gradient[self.space.free] @ jacobian
+
+    def climb_afresh(self, start: Array, tolerance: float) -> Summit:
+        """Every row tells of the noise, and far fewer of the rest: a guess at the curvature."""
+        curvature = np.where(self.space.settings == "noise", self.rows, np.sqrt(self.rows))
+        return climb(self.objective, start, tolerance, np.diag(1 / curvature))
+
+
+def _exact_stage(space: Space, data: Observations, intercept: bool) -> _Stage:
+    value = partial(exact.log_evidence, data=data, intercept=intercept)
+    both = partial(exact.evidence_and_gradient, data=data, intercept=intercept)
+    return _Stage(space, len(data), CLOSE, value, both)
+
+
+def _approximate_stage(
+    space: Space, blocks: list[vecchia.Conditional], intercept: bool, rows: int
+) -> _Stage:
+    value = partial(vecchia.log_evidence, blocks, intercept)
+    both = partial(vecchia.evidence_and_gradient, blocks, intercept)
+    return _Stage(space, rows, ROUGH, value, both)
+
+
+def _explore(stage: _Stage, starts: list[Array]) -> tuple[Summit, list[Array]]:
+    """The highest summit, polished; and the runners-up and rough starts, as its rivals."""
+    with exact.blas_for(stage.rows):
+        summits = [stage.climb_afresh(start, ROUGH) for start in starts]
         # Rounding must not choose between starts that reached the same summit.
         highest = max(summit.value for summit in summits)
         best = next(summit for summit in summits if summit.value >= highest - ROUGH)
         for tolerance in (CLOSE, TIGHT):
-            best = climb(objective, best.point, tolerance, inverse_curvature(objective, best, 1e-3))
-    rivals = _distinct([s for s in summits if s.value < highest - 0.1])[:2] + starts[2:5]
-    for previous, size in zip(sizes, sizes[1:]):
-        with _blas_for(previous):
-            inverse = inverse_curvature(objective, best, 0.3)
-        inverse = _for_more_rows(space, inverse, size / previous)
-        if approximate and size > EXACT_STAGE_ROWS:
-            blocks = vecchia.spread_blocks(space.at(best.point)[0], data, order)
-            evidence: Evidence = partial(vecchia.evidence_and_gradient, blocks, intercept)
-            height: Callable[[Kernel], float] = partial(vecchia.log_evidence, blocks, intercept)
-            tolerance = ROUGH
-        else:
-            sample = data.take(order[:size])
-            evidence = _exact(sample, intercept)
-            height = partial(exact.log_evidence, data=sample, intercept=intercept)
-            tolerance = CLOSE
-        objective = _objective(space, evidence, size)
-        with _blas_for(size):
-            best = climb(objective, space.loosen(best.point), tolerance, inverse)
-            # More rows may show fine detail that fewer took for noise.
-            heights = [height(space.at(rival)[0]) for rival in rivals]
-            if max(heights) > best.value:
-                start = space.loosen(rivals[int(np.argmax(heights))])
-                other = climb(objective, start, tolerance, _first_guess(space, size))
-                best = max(best, other, key=lambda summit: summit.value)
-    return space.at(best.point)[0], best.gap
+            inverse = inverse_curvature(stage.objective, best, 1e-3)
+            best = climb(stage.objective, best.point, tolerance, inverse)
+    by_drop = {round(highest - summit.value, 1): summit.point for summit in summits}
+    return best, [by_drop[drop] for drop in sorted(by_drop)[1:3]] + starts[ROUGH_STARTS]
+
+
+def _refine(stage: _Stage, best: Summit, inverse: Array, rivals: list[Array]) -> Summit:
+    """Climb on from the last stage. More rows may also show detail that fewer took for noise."""
+    with exact.blas_for(stage.rows):
+        best = climb(stage.objective, stage.space.loosen(best.point), stage.tolerance, inverse)
+        heights = [stage.evidence(stage.space.at(rival)[0]) for rival in rivals]
+        if max(heights) <= best.value:
+            return best
+        other = stage.climb_afresh(stage.space.loosen(rivals[np.argmax(heights)]), stage.tolerance)
+    return max(best, other, key=lambda summit: summit.value)
 
 
 def _stage_sizes(n: int, approximate: bool) -> list[int]:
@@ -84,39 +122,6 @@ def _stage_sizes(n: int, approximate: bool) -> list[int]:
     return sizes if top == n else [*sizes, min(n, vecchia.SEARCH_ROWS)]
 
 
-def _blas_for(rows: int):  # type: ignore[no-untyped-def]
-    return nullcontext() if rows > exact.THREADS_PAST else single_threaded_blas()
-
-
-def _exact(data: Observations, intercept: bool) -> Evidence:
-    return partial(exact.evidence_and_gradient, data=data, intercept=intercept)
-
-
-def _objective(space: Space, evidence: Evidence, rows: int) -> Objective:
-    calls = 0
-
-    def objective(point: Array) -> tuple[float, Array]:
-        nonlocal calls
-        if rows > EXPLORE_ALL:
-            progress.advance(f"Fitting the kernel to {rows:,} rows", calls := calls + 1, None)
-        kernel, slope = space.at(point)
-        value, gradient = evidence(kernel)
-        return value, gradient[space.free] * slope
-
-    return objective
-
-
-def _first_guess(space: Space, rows: int) -> Array:
-    """At the inverse curvature: every row tells of the noise, far fewer of the rest."""
-    return np.diag(np.where(space.settings == "noise", 1 / rows, 1 / np.sqrt(rows)))
-
-
 def _for_more_rows(space: Space, inverse: Array, growth: float) -> Array:
     shrink = np.where(space.settings == "noise", growth**-0.5, growth**-0.25)
     return inverse * np.outer(shrink, shrink)
-
-
-def _distinct(summits: list[Summit]) -> list[Array]:
-    """One point per height, highest first."""
-    by_height = {round(summit.value - summits[0].value, 1): summit.point for summit in summits}
-    return [by_height[height] for height in sorted(by_height, reverse=True)]

@@ -9,14 +9,18 @@ from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import Observations
 
 # For each setting over its typical size: the power of it that is searched (its "strength"), and
-# the strength's floor, knee and cap.
+# the strength's floor, knee and cap. A straight line draws the variance to its cap, and a higher
+# one would let rounding into the predictions' seventh digit.
 _RANGES = {
-    "variance": (1, 1e-12, 1e-3, 1e6),
-    "length_scale": (-2, 1e-12, 1e-3, 1e10),
+    "variance": (1, 1e-12, 1e-3, 2e5),
+    "length_scale": (-2, 1e-12, 3e-2, 1e12),
     "alpha": (-1, 1e-8, 1e-2, 1e5),
     "period": (-2, 1e-4, 1e12, 1e12),
     "noise": (1, 1e-10, 1e-4, 1e3),
 }
+# A smaller alpha mostly adds a constant to the covariance. A flat mean makes that all but
+# invisible to the evidence, so rounding would decide where along the ridge the search stops.
+_RANGES_WITH_FLAT_MEAN = _RANGES | {"alpha": (-1, 1e-8, 1e-2, 30)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,12 +29,14 @@ class Space:
 
     That is a log scale above the knee, but turns round smoothly at the floor and the cap. So an
     irrelevant input is an ordinary optimum at t = 0, where on a log scale the search would crawl
-    towards infinity; and no bounds are needed.
+    towards infinity; and no bounds are needed. A length scale's knee is divided by 1 + its
+    part's variance, which straightens the ridge along which the two grow together.
     """
 
     kernel: Kernel  # with typical values in the free places
     free: Ints
     settings: np.ndarray  # the name of each free value
+    owner: Array  # 1 where the row is a length scale and the column is its part's variance
     power: Array
     floor: Array
     knee: Array
@@ -38,18 +44,23 @@ class Space:
     pace: Array
 
     def at(self, point: Array) -> tuple[Kernel, Array]:
-        """The kernel at a point, and the slope of each free value's log in its coordinate."""
+        """The kernel at a point, and the Jacobian of the free values' logs."""
         angle = self.pace * point / self.reach
         bounded = self.reach * np.sin(angle)
-        strength = self.floor + self.knee * np.sinh(bounded) ** 2
+        size = np.sinh(bounded) ** 2
+        slope = np.sinh(2 * bounded) * np.cos(angle) * self.pace
+        damping = 1 + self.owner @ (self.knee * size)
+        knee = self.knee / damping
+        strength = self.floor + knee * size
         values = self.kernel.values
         values[self.free] *= strength ** (1 / self.power)
-        slope = self.knee * np.sinh(2 * bounded) * np.cos(angle) * self.pace
-        return self.kernel.with_values(values), slope / (strength * self.power)
+        jacobian = np.diag(slope) - self.owner * np.outer(size / damping, self.knee * slope)
+        return self.kernel.with_values(values), jacobian * (knee / (strength * self.power))[:, None]
 
     def locate(self, multiples: Array) -> Array:
         """The point where the free values are these multiples of their typical sizes."""
-        bounded = np.arcsinh(np.sqrt(multiples**self.power / self.knee))
+        strength = multiples**self.power
+        bounded = np.arcsinh(np.sqrt(strength * (1 + self.owner @ strength) / self.knee))
         return np.arcsin(np.minimum(bounded / self.reach, 0.99)) * self.reach / self.pace
 
     def loosen(self, point: Array) -> Array:
@@ -78,11 +89,16 @@ def describe_space(kernel: Kernel, data: Observations, intercept: bool) -> Space
     if np.isnan(kernel.noise):
         typical[-1] = variance * data.weight.sum() / (data.repeats + 1).sum()
     kernel = _share_variance(kernel.with_values(typical), free, data, variance)
-    power, floor, knee, cap = np.array([_RANGES[s] for s in settings[free]]).reshape(-1, 4).T
+    ranges = _RANGES_WITH_FLAT_MEAN if intercept else _RANGES
+    power, floor, knee, cap = np.array([ranges[s] for s in settings[free]]).reshape(-1, 4).T
     # The evidence's peaks in a frequency are evenly narrow, so its scale is linear.
     pace = np.where(settings[free] == "period", 0.1 / np.sqrt(knee), 1)
     reach = np.arcsinh(np.sqrt(cap / knee))
-    return Space(kernel, free, settings[free], power, floor, knee, reach, pace)
+    start = np.zeros(len(given), dtype=int)
+    for part in kernel.expression.parts:
+        start[part.slots.get("length_scale", slice(0))] = part.slots["variance"].start
+    owner = (start[free, None] == free) * (settings[free, None] == "length_scale") * 1.0
+    return Space(kernel, free, settings[free], owner, power, floor, knee, reach, pace)
 
 
 def _response_variance(data: Observations, intercept: bool) -> float:
@@ -96,8 +112,7 @@ def _response_variance(data: Observations, intercept: bool) -> float:
 def _share_variance(kernel: Kernel, free: Ints, data: Observations, variance: float) -> Kernel:
     """Scale the first free variance in each term, so that the term is as large as the response."""
     parts, values, unset = kernel.expression.parts, kernel.values, set(free.tolist())
-    features = (data.x + kernel.columns.linear_shift) / kernel.columns.linear_scale
-    linear_size = (features**2).sum(1).mean() or 1.0
+    linear_size = (kernel.linear_features(data.x) ** 2).sum(1).mean() or 1.0
     for term in kernel.expression.terms:
         places = [parts[i].slots["variance"].start for i in term]
         size = values[places].prod() * linear_size ** sum(parts[i].name == "linear" for i in term)

@@ -3,41 +3,56 @@
 import numpy as np
 from numpy.polynomial import Polynomial
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Mask
+from betahat.solvers.gp.expression import Part
 from betahat.solvers.gp.observations import Observations
 from betahat.solvers.gp.space import Space
 
 # Length scales in standard deviations per √input, each with the noise's share of the variance.
 _PLAIN_STARTS = [(1.0, 0.1), (3.0, 0.3), (0.3, 0.1), (0.08, 0.1), (0.02, 0.1)]
+ROUGH_STARTS = slice(2, 5)
+_DETAIL_STARTS = [(0.2, 3e-2), (0.03, 1e-3)]  # a term's length scale, and its share of the variance
+DETAIL_TERMS = 3
 RANDOM_STARTS = 3
 PEAKS = 3
 
 
 def starting_points(space: Space, data: Observations, rng: np.random.Generator) -> list[Array]:
     """From smooth to rough, then at random; for a free period, at each of the likely ones."""
-    is_scale = space.settings == "length_scale"
-    periodic = np.zeros(len(space.kernel.values), dtype=bool)
-    for part in space.kernel.expression.parts:
-        if part.name == "periodic":
-            periodic[part.slots["length_scale"]] = True
-    periodic = periodic[space.free]
-    root_inputs = np.sqrt(
-        max(1, np.count_nonzero(space.kernel.columns.per_input(np.ptp(data.x, 0))))
-    )
+    is_scale, is_period = space.settings == "length_scale", space.settings == "period"
+    parts = space.kernel.expression.parts
+    has_units = _belongs(space, [part for part in parts if part.name != "periodic"])
+    varying = np.count_nonzero(space.kernel.columns.per_input(np.ptp(data.x, 0)))
+
+    def plain(scale: Array | float, noise: float) -> Array:
+        start = np.where(is_scale, np.sqrt(varying) * np.where(has_units, scale, 1), 1.0)
+        return np.where(space.settings == "noise", noise, start)
+
     stagger = _stagger(space)
-    multiples = []
-    for scale, noise in _PLAIN_STARTS:
-        start = np.where(is_scale, root_inputs * np.where(periodic, 1, scale * stagger), 1.0)
-        multiples.append(np.where(space.settings == "noise", noise, start))
-    is_period = space.settings == "period"
+    multiples = [plain(scale * stagger, noise) for scale, noise in _PLAIN_STARTS]
     for _ in range(RANDOM_STARTS):
         multiples.append(multiples[0] * np.exp(1.2 * rng.normal(size=len(is_scale)) * ~is_period))
+    # In a sum, any term may be faint detail on the others' smooth trend.
+    terms = space.kernel.expression.terms
+    for term in terms[:DETAIL_TERMS] if len(terms) > 1 else ():
+        in_term = _belongs(space, [parts[index] for index in term])
+        for scale, size in _DETAIL_STARTS:
+            start = plain(np.where(in_term, scale, 3), size / 3)
+            multiples.append(np.where(in_term & (space.settings == "variance"), size, start))
     if is_period.any():
-        periods = _period_multiples(space, data)
-        tried = [(start, periods[0]) for start in multiples]
-        tried += [(start, other) for other in periods[1:] for start in multiples[:2]]
+        best, *others = _period_multiples(space, data)
+        tried = [(start, best) for start in multiples] + [(multiples[0], p) for p in others]
         multiples = [np.where(is_period, period, start) for start, period in tried]
     return [space.locate(start) for start in multiples]
+
+
+def _belongs(space: Space, parts: list[Part]) -> Mask:
+    """Which free values are these parts'."""
+    owned = np.zeros(len(space.kernel.values), dtype=bool)
+    for part in parts:
+        for slot in part.slots.values():
+            owned[slot] = True
+    return owned[space.free]
 
 
 def _stagger(space: Space) -> Array:

@@ -10,6 +10,7 @@ the knots Gyger, Furrer and Sigrist (2025), Vecchia-inducing-points full-scale a
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
+from math import ceil
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -27,6 +28,7 @@ CELL_ROWS = 128
 NEIGHBOURS = 128  # of a cell
 MOST_KNOTS = 400
 KNOT_CANDIDATES = 1_500
+BATCH = 24  # cells to a task: enough rows to be worth a QR factorisation
 MOST_AXES = 8  # a k-d tree slows to a full scan in more dimensions
 SEARCH_CELLS = 8  # per generation, when fitting hyperparameters
 SEARCH_ROWS = 5_000  # roughly what those cells hold
@@ -101,7 +103,7 @@ def whitened_rows(
         return np.linalg.qr(np.vstack(rows), mode="r"), sum(log_factors)
 
     blocks = list(_blocks(kernel, data, order, len(data)))
-    batches = [blocks[start : start + 24] for start in range(0, len(blocks), 24)]
+    batches = [blocks[start : start + BATCH] for start in range(0, len(blocks), BATCH)]
     return progress.track(thread_map(reduce, batches), "Conditioning on the rows", len(batches))
 
 
@@ -158,7 +160,8 @@ def _cells(points: Array, rows: Ints) -> list[Ints]:
         return [rows]
     here = points[rows]
     rows = rows[np.argsort(here[:, here.var(0).argmax()], kind="stable")]
-    cut = len(rows) * (-(-len(rows) // CELL_ROWS) // 2) // -(-len(rows) // CELL_ROWS)
+    pieces = ceil(len(rows) / CELL_ROWS)
+    cut = len(rows) * (pieces // 2) // pieces
     return _cells(points, rows[:cut]) + _cells(points, rows[cut:])
 
 
