@@ -1,8 +1,17 @@
 import numpy as np
 import pytest
 
-from betahat.solvers.gp import APPROXIMATE_PAST
+from betahat.solvers.gp import APPROXIMATE_PAST, search, vecchia
 from tests.solvers.gp.helpers import fit, wave
+
+
+@pytest.fixture
+def scaled_down(monkeypatch):
+    """So that a few hundred rows pass through every stage, and several generations."""
+    monkeypatch.setattr(search, "EXPLORE_ROWS", 100)
+    monkeypatch.setattr(search, "EXACT_STAGE_ROWS", 300)
+    monkeypatch.setattr(vecchia, "FIRST_GENERATION", 200)
+    monkeypatch.setattr(vecchia, "MOST_KNOTS", 150)
 
 
 def smooth(rng, n):
@@ -18,8 +27,8 @@ def rough(rng, n):
 
 
 @pytest.mark.parametrize(("function", "kernel"), [(smooth, "matern52"), (rough, "matern12")])
-def test_approximation_predicts_as_well_as_the_exact_process(function, kernel):
-    rng, n = np.random.default_rng(0), 1500
+def test_approximation_predicts_as_well_as_the_exact_process(scaled_down, function, kernel):
+    rng, n = np.random.default_rng(0), 800
     x, truth = function(rng, n + 1000)
     y = truth + 0.2 * rng.normal(size=len(x))
     near, full = (fit(x[:n], y[:n], kernel, method=method) for method in ("approximate", "exact"))
@@ -45,7 +54,7 @@ def test_auto_switches_and_a_prediction_does_not_depend_on_its_company():
     np.testing.assert_allclose(draws.var(0), variance, rtol=0.08)
 
 
-def test_noiseless_rows_are_interpolated():
-    (x, y), (new, truth) = wave(1300, noise=0), wave(200, noise=0, seed=1)
+def test_noiseless_rows_are_interpolated(scaled_down):
+    (x, y), (new, truth) = wave(520, noise=0), wave(200, noise=0, seed=1)
     process = fit(x, y, "rbf", method="approximate")
     assert np.median(np.abs(process.predict(new) - truth)) < 1e-5

@@ -15,10 +15,11 @@ from betahat.solvers.gp.observations import Observations
 R = TypeVar("R")
 BLOCK_CELLS = 2**15  # a block's few temporaries stay in cache
 THREADS_PAST = 700  # rows; below this, threads cost more than they save
+BLAS_THREADS_PAST = 1_500  # BLAS's own threads spin, and on a busy machine cost far more
 
 
 def blas_for(rows: int) -> AbstractContextManager[None]:
-    return nullcontext() if rows > THREADS_PAST else single_threaded_blas()
+    return nullcontext() if rows > BLAS_THREADS_PAST else single_threaded_blas()
 
 
 def covariance(kernel: Kernel, data: Observations) -> Array:
