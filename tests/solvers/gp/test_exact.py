@@ -150,7 +150,7 @@ def test_fields_are_plain_and_hold_no_factor():
         elif isinstance(value, np.ndarray):
             assert value.dtype.kind in "fib"
         else:
-            assert type(value) in (str, float, bool)
+            assert type(value) in (str, float, int, bool)
 
     x, y = wave(400)
     process = fit(x, y, FIXED, noise_variance=0.1)

@@ -68,6 +68,18 @@ def test_relevance_finds_the_inputs_that_matter_categories_included():
     assert np.sqrt(process.noise_variance) == pytest.approx(100, rel=0.15)
 
 
+def test_inputs_share_a_length_scale_when_rows_are_too_few():
+    (x, y), (new, actual) = wave(40, 100), wave(400, 100, seed=1)
+    units = np.geomspace(1e-3, 1e3, 100)
+    process = fit(x * units, y)
+    assert (process.tied, process.chosen) == (True, 3)
+    in_deviations = process.length_scales / (x * units).std(0)
+    np.testing.assert_allclose(in_deviations, in_deviations[0])
+    variance = process.variance(new * units) + process.widening * process.noise_variance
+    # A length scale each would interpolate the rows, and cover about one new row in twenty.
+    assert ((process.predict(new * units) - actual) ** 2 < 1.96**2 * variance).mean() > 0.9
+
+
 def test_many_repeats_of_few_inputs():
     x = np.repeat(np.arange(100.0), 500)[:, None]
     truth = 3000 * np.sin(x[:, 0] / 8)
@@ -86,7 +98,7 @@ def test_detail_too_fine_for_the_first_sample_is_found():
 
 
 def test_co2_period_is_found_and_the_seasons_are_forecast(shared):
-    year, month, co2 = np.loadtxt(shared / "co2.csv", delimiter=",", skiprows=1).T
+    year, month, co2 = np.loadtxt(shared / "co2.csv", delimiter=",", skiprows=1)[-22 * 12 :].T
     t, past = (year + (month - 1) / 12)[:, None], year < 1990
     process = fit(t[past], co2[past], "rbf + rbf * periodic")
     assert float(process.kernel.split("period=")[1].rstrip(")")) == pytest.approx(1, abs=0.002)

@@ -20,11 +20,11 @@ from betahat.solvers.gp.observations import (
 from betahat.solvers.gp.posterior import Basis, Patch, Trend, fit_trend
 from betahat.solvers.gp.process import Process
 from betahat.solvers.gp.search import maximise_evidence
+from betahat.solvers.gp.space import describe_space
 
 # Both count distinct rows of inputs.
 APPROXIMATE_PAST = 4_000
 MOST_EXACT_ROWS = 20_000
-MOST_FREE_VALUES = 1_000
 LEAVE_OUT_CELLS = 100  # an approximate fit's leave-one-out figures come from so many cells
 METHODS = ("auto", "exact", "approximate")
 
@@ -64,9 +64,8 @@ def fit_process(
     offset = float(weighted_mean(y, weight * count)) if intercept else 0.0
     data, group = collapse(x - columns.centre, y - offset, weight, count)
     approximate = _must_approximate(method, len(data), expression)
-    fitted, gap = maximise_evidence(
-        Kernel(expression, noise, columns), data, intercept, approximate, seed
-    )
+    space = describe_space(Kernel(expression, noise, columns), data, intercept)
+    fitted, gap = maximise_evidence(space, data, intercept, approximate, seed)
     if approximate:
         with single_threaded_blas():
             trend, evidence, left_out = _condition_approximately(fitted, data, intercept, seed)
@@ -81,6 +80,8 @@ def fit_process(
         effective_df=float(len(data) * (1 - left_out[2].mean())),
         optimality=gap,
         approximate=approximate,
+        chosen=len(space.free) if set(space.settings) - {"variance", "noise"} else 0,
+        tied=len(space.moved) > len(space.free),
         columns=columns,
         offset=offset,
         data=data,
@@ -123,16 +124,10 @@ def _checked_rows(
 
 
 def _check_free_values(expression: Expression, noise: float, rows: float) -> None:
-    free = np.isnan(np.append(expression.values, noise)).sum()
-    if free and rows <= 1:
+    if rows <= 1 and np.isnan(np.append(expression.values, noise)).any():
         raise BetahatError(
             "1 sample (row) can't tell signal from noise; give more rows, or fix noise_variance "
             "and every value in the kernel"
-        )
-    if free > MOST_FREE_VALUES:
-        raise BetahatError(
-            f"the kernel has {free:,} values to fit, and the limit is {MOST_FREE_VALUES:,}; "
-            "use fewer inputs, or fix length_scale"
         )
 
 

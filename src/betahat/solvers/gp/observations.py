@@ -34,6 +34,11 @@ class Observations:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def rows(self) -> float:
+        """Before they were collapsed."""
+        return float(len(self) + self.repeats.sum())
+
     def take(self, rows: Ints) -> "Observations":
         return Observations(**{name: column[rows] for name, column in vars(self).items()})
 

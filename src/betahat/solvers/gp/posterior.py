@@ -5,7 +5,7 @@ some knots. An exact fit has no knots, and one patch that holds every row.
 Rasmussen and Williams (2006), Gaussian Processes for Machine Learning, §2.7 and §5.4.2.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -100,12 +100,17 @@ def fit_trend(basis: Basis, whitened: Iterable[tuple[Array, float]], n: int) -> 
     triangle = np.diag((np.arange(size + 1) < len(basis.knots)).astype(float))
     log_root = 0.0
     for rows, log_factor in whitened:
-        triangle = np.linalg.qr(np.vstack([triangle, rows]), mode="r")
+        triangle = triangle_of([triangle, rows])
         log_root += log_factor
     root = np.linalg.inv(triangle[:size, :size])
     log_root += np.log(np.abs(triangle.diagonal()[:size])).sum()
     deviance = (n - basis.intercept) * np.log(2 * np.pi) + 2 * log_root + triangle[-1, -1] ** 2
     return Trend(basis, root @ triangle[:size, -1], root), float(-deviance / 2)
+
+
+def triangle_of(blocks: Sequence[Array]) -> Array:
+    """R of the stacked blocks' QR factorisation."""
+    return np.asarray(np.linalg.qr(np.vstack(blocks), mode="r"))
 
 
 def pivoted_root(matrix: Array, tolerance: float) -> tuple[Array, Ints]:

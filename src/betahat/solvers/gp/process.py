@@ -33,6 +33,8 @@ class Process:
     effective_df: float  # the trace of the hat matrix
     optimality: float  # the log evidence that the search may have left ungained
     approximate: bool
+    chosen: int  # how many values the evidence chose, if any of them shapes the kernel
+    tied: bool  # the inputs share their length scales, for want of rows
     columns: Columns
     offset: float  # taken off the response
     data: Observations
@@ -45,6 +47,21 @@ class Process:
     @property
     def converged(self) -> bool:
         return self.optimality <= CONVERGED
+
+    @property
+    def interval_df(self) -> float:
+        """For Student's t: n - k, where k values were chosen on n rows."""
+        return max(self.data.rows - self.chosen, 1) if self.chosen else np.inf
+
+    @property
+    def widening(self) -> float:
+        """(n + 2k) / (n - k): what every variance is multiplied by, since the kernel was chosen.
+
+        As in least squares, each of k values fitted to n rows takes a share 1 / n off the
+        apparent error and adds as much to the real one. Plugging in their estimates hides a
+        further share. A rule of thumb, held to its coverage by simulation.
+        """
+        return 1 + 3 * self.chosen / self.interval_df
 
     @property
     def length_scales(self) -> Array:
@@ -80,7 +97,7 @@ class Process:
             remainder = self._kernel.diagonal(points) - (explained**2).sum(1)
             return remainder.clip(min=0) + (trend**2).sum(1)
 
-        return self._per_point(block, x - self.columns.centre)
+        return self.widening * self._per_point(block, x - self.columns.centre)
 
     def sample(self, x: Array, n: int, rng: np.random.Generator) -> Array:
         """n joint draws of the regression function, as rows.
@@ -102,8 +119,9 @@ class Process:
             root, order = pivoted_root(
                 remainder, 100 * EPSILON * self._kernel.diagonal(points).max()
             )
-            draws[:, where] = patch.mean(self.trend, dual, points) + shared @ trend.T
-            draws[:, where[order]] += rng.standard_normal((n, root.shape[1])) @ root.T
+            errors = shared @ trend.T
+            errors[:, order] += rng.standard_normal((n, root.shape[1])) @ root.T
+            draws[:, where] = patch.mean(self.trend, dual, points) + np.sqrt(self.widening) * errors
         return self.offset + draws
 
     @cached_property

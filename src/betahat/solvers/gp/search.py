@@ -12,7 +12,7 @@ from betahat.solvers.gp import exact, vecchia
 from betahat.solvers.gp.climb import Summit, climb, inverse_curvature
 from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import Observations
-from betahat.solvers.gp.space import Space, describe_space
+from betahat.solvers.gp.space import Space
 from betahat.solvers.gp.starts import ROUGH_STARTS, starting_points
 
 EXPLORE_ALL = 500  # up to this many rows, every start sees them all
@@ -24,10 +24,9 @@ ROUGH, CLOSE, TIGHT = 1e-3, 1e-8, 1e-15
 
 
 def maximise_evidence(
-    kernel: Kernel, data: Observations, intercept: bool, approximate: bool, seed: int
+    space: Space, data: Observations, intercept: bool, approximate: bool, seed: int
 ) -> tuple[Kernel, float]:
     """Fill in the kernel's free values. Also returns the log evidence still to be gained."""
-    space = describe_space(kernel, data, intercept)
     if not len(space.free):
         return space.kernel, 0.0
     rng = np.random.default_rng(seed)
@@ -66,7 +65,7 @@ class _Stage:
             progress.advance(f"Fitting the kernel to {self.rows:,} rows", self.calls, None)
         kernel, jacobian = self.space.at(point)
         value, gradient = self.with_gradient(kernel)
-        return value, gradient[self.space.free] @ jacobian
+        return value, gradient[self.space.moved] @ jacobian
 
     def climb_afresh(self, start: Array, tolerance: float) -> Summit:
         """Every row tells of the noise, and far fewer of the rest: a guess at the curvature."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.arrays import EPSILON, Array, Ints
+from betahat.errors import BetahatError
 from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import Observations
 
@@ -21,6 +22,8 @@ _RANGES = {
 # A smaller alpha mostly adds a constant to the covariance. A flat mean makes that all but
 # invisible to the evidence, so rounding would decide where along the ridge the search stops.
 _RANGES_WITH_FLAT_MEAN = _RANGES | {"alpha": (-1, 1e-8, 1e-2, 30)}
+MOST_FREE_VALUES = 500
+ROWS_PER_VALUE = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,8 @@ class Space:
 
     kernel: Kernel  # with typical values in the free places
     free: Ints
+    moved: Ints  # the free values, and those tied to them
+    leader: Ints  # for each of those, the coordinate that moves it
     settings: np.ndarray  # the name of each free value
     owner: Array  # 1 where the row is a length scale and the column is its part's variance
     power: Array
@@ -44,7 +49,7 @@ class Space:
     pace: Array
 
     def at(self, point: Array) -> tuple[Kernel, Array]:
-        """The kernel at a point, and the Jacobian of the free values' logs."""
+        """The kernel at a point, and the Jacobian of the moved values' logs."""
         angle = self.pace * point / self.reach
         bounded = self.reach * np.sin(angle)
         size = np.sinh(bounded) ** 2
@@ -53,9 +58,10 @@ class Space:
         knee = self.knee / damping
         strength = self.floor + knee * size
         values = self.kernel.values
-        values[self.free] *= strength ** (1 / self.power)
+        values[self.moved] *= (strength ** (1 / self.power))[self.leader]
         jacobian = np.diag(slope) - self.owner * np.outer(size / damping, self.knee * slope)
-        return self.kernel.with_values(values), jacobian * (knee / (strength * self.power))[:, None]
+        jacobian *= (knee / (strength * self.power))[:, None]
+        return self.kernel.with_values(values), jacobian[self.leader]
 
     def locate(self, multiples: Array) -> Array:
         """The point where the free values are these multiples of their typical sizes."""
@@ -84,7 +90,9 @@ def describe_space(kernel: Kernel, data: Observations, intercept: bool) -> Space
                 size = np.where(varies, spread, 1)
                 given[slot][~varies | kernel.columns.categorical] = 1
             typical[slot] = np.where(np.isnan(typical[slot]), size, typical[slot])
-    free = np.flatnonzero(np.isnan(given) & ~np.isinf(typical))
+    moved = np.flatnonzero(np.isnan(given) & ~np.isinf(typical))
+    part_of = _part_variances(kernel)
+    free, leader = _tie(moved, part_of, data.rows)
     variance = _response_variance(data, intercept)
     if np.isnan(kernel.noise):
         typical[-1] = variance * data.weight.sum() / (data.repeats + 1).sum()
@@ -94,11 +102,35 @@ def describe_space(kernel: Kernel, data: Observations, intercept: bool) -> Space
     # The evidence's peaks in a frequency are evenly narrow, so its scale is linear.
     pace = np.where(settings[free] == "period", 0.1 / np.sqrt(knee), 1)
     reach = np.arcsinh(np.sqrt(cap / knee))
-    start = np.zeros(len(given), dtype=int)
+    owner = (part_of[free, None] == free) * 1.0
+    return Space(
+        kernel, free, moved, leader, settings[free], owner, power, floor, knee, reach, pace
+    )
+
+
+def _part_variances(kernel: Kernel) -> Ints:
+    """For each length scale, where its part's variance lies; -1 for the other values."""
+    places = np.full(len(kernel.values), -1)
     for part in kernel.expression.parts:
-        start[part.slots.get("length_scale", slice(0))] = part.slots["variance"].start
-    owner = (start[free, None] == free) * (settings[free, None] == "length_scale") * 1.0
-    return Space(kernel, free, settings[free], owner, power, floor, knee, reach, pace)
+        places[part.slots.get("length_scale", slice(0))] = part.slots["variance"].start
+    return places
+
+
+def _tie(moved: Ints, part_of: Ints, rows: float) -> tuple[Ints, Ints]:
+    """With too few rows, a length scale per input fits the noise and then reports none.
+
+    Each part then has one, as a multiple of every input's standard deviation.
+    """
+    if len(moved) <= min(rows / ROWS_PER_VALUE, MOST_FREE_VALUES):
+        return moved, np.arange(len(moved))
+    group = np.where(part_of[moved] < 0, moved, part_of[moved] + 0.5)
+    _, first, leader = np.unique(group, return_index=True, return_inverse=True)
+    if len(first) > MOST_FREE_VALUES:
+        raise BetahatError(
+            f"the kernel has {len(first):,} values to fit, and the limit is {MOST_FREE_VALUES}; "
+            "use fewer inputs, or fix period"
+        )
+    return moved[first], leader
 
 
 def _response_variance(data: Observations, intercept: bool) -> float:

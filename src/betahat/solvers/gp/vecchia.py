@@ -21,7 +21,7 @@ from betahat.rows.threads import thread_map
 from betahat.solvers.gp import exact
 from betahat.solvers.gp.kernels import JITTER, Kernel
 from betahat.solvers.gp.observations import Observations
-from betahat.solvers.gp.posterior import Basis, Patch, pivoted_root
+from betahat.solvers.gp.posterior import Basis, Patch, pivoted_root, triangle_of
 
 FIRST_GENERATION = 512
 CELL_ROWS = 128
@@ -85,7 +85,7 @@ def choose_basis(kernel: Kernel, data: Observations, order: Ints, intercept: boo
     x = data.x[order[:KNOT_CANDIDATES]]
     factor, pivots = pivoted_root(kernel.matrix(x, x), JITTER * kernel.diagonal(x).max())
     size = min(MOST_KNOTS, factor.shape[1])
-    return Basis(x[pivots[:size]], np.linalg.inv(factor[:size, :size].T), intercept)
+    return Basis(x[pivots[:size]], np.asarray(np.linalg.inv(factor[:size, :size].T)), intercept)
 
 
 def whitened_rows(
@@ -100,7 +100,7 @@ def whitened_rows(
                 for known, cell in batch
             )
         )
-        return np.linalg.qr(np.vstack(rows), mode="r"), sum(log_factors)
+        return triangle_of(rows), sum(log_factors)
 
     blocks = list(_blocks(kernel, data, order, len(data)))
     batches = [blocks[start : start + BATCH] for start in range(0, len(blocks), BATCH)]
