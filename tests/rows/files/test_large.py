@@ -3,6 +3,7 @@
 import gc
 import io
 import pickle
+import random
 import tempfile
 
 import numpy as np
@@ -11,7 +12,8 @@ import pytest
 
 from betahat import progress
 from betahat.errors import BetahatError, BetahatWarning
-from betahat.rows.files import read, read_stream, read_verbatim, table
+from betahat.rows.files import read, read_stream, read_verbatim, reading, table
+from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.wanted import Wanted
 
 pytestmark = pytest.mark.usefixtures("small_batches")
@@ -47,6 +49,56 @@ def test_the_last_row_decides_for_all(load, early, late, first, last):
     values = load(rows([early] * 300 + [late]))[0]["x"]
     values = [str(value) if hasattr(value, "year") else value for value in values]
     assert values == [first] * 300 + [last]
+
+
+def outcome(load, content, **options):
+    try:
+        values, found = load(content, **options)
+    except BetahatError as error:
+        return str(error)
+    return values, found.notes, found.place(sum(found.lengths) - 1)
+
+
+ODD_CELLS = [
+    *("NA", "nan", "null", "", " ", "inf", "1.5", '"1,5"', "1.234", " 7", "7 ", "word", "Total"),
+    *("-999.0", "1e3", "9" * 20, '"8"', '"a\nb"', "2024-01-31"),
+]
+ODD_LINES = ["", ";;", "NA;NA;NA", "Source: us;;", "1;2", "1;2;3;4", "5;6;Total", "#;;"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_shortcut_changes_nothing(load, monkeypatch, seed):
+    chance = random.Random(seed)
+    styles = [["1", "25"], ["0.5", "2"], ["0,5", "2"], ["3", "NA"], ["0.25", "NA", ""], ["a", "b"]]
+    columns = chance.choices(styles, k=3)
+    cells = [[chance.choice(style) for style in columns] for _ in range(300)]
+    for _ in range(chance.randrange(3)):
+        cells[chance.randrange(300)][chance.randrange(3)] = chance.choice(ODD_CELLS)
+    for _ in range(chance.randrange(3)):
+        cells.insert(chance.choice([chance.randrange(300), 300]), [chance.choice(ODD_LINES)])
+    content = "y;x;z\n" + "".join(";".join(row) + "\n" for row in cells)
+    options = chance.choice([{}, {}, {}, {"decimal": ","}, {"na_values": [-999]}])
+    quick = outcome(load, content, **options)
+    monkeypatch.setattr(Shortcut, "after", lambda surveys, readings: Shortcut())
+    assert quick == outcome(load, content, **options)
+
+
+@pytest.mark.parametrize("cell", ["7", "0.5", '"0,5"'])
+def test_settled_numbers_are_not_split_as_text(load, monkeypatch, cell):
+    surveyed, cells_of = [], reading.cells_of
+    monkeypatch.setattr(
+        reading,
+        "cells_of",
+        lambda text, table: surveyed.append(text.height) or cells_of(text, table),
+    )
+    values = load(rows([cell, "NA"] * 500).replace(",", ";").replace('"0;5"', "0,5"))[0]["x"]
+    assert values == [7 if cell == "7" else 0.5, None] * 500
+    assert sum(surveyed) < 100
+
+
+def test_late_dates_that_look_like_integers(load):
+    values = load(rows([""] * 200 + ["20240131"] * 400), date_format="%Y%m%d")[0]["x"]
+    assert str(values[-1]) == "2024-01-31"
 
 
 def test_a_late_numeric_na_makes_earlier_text_missing(load):

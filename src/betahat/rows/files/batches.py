@@ -104,7 +104,7 @@ class Store:
             self.loaders.append(_Held(self._take()))
 
     def _take(self) -> pl.DataFrame:
-        frame = pl.concat(self._waiting).rechunk()
+        frame = pl.concat(self._waiting)
         self._waiting, self._bytes = [], 0
         self.lengths.append(frame.height)
         return frame

@@ -13,7 +13,9 @@ _SAMPLE_BYTES = 1 << 16
 
 def count(data: bytes, character: str) -> int:
     """Several times faster than `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+    codes, step = np.frombuffer(data, np.uint8), 1 << 18  # a temporary that stays in the cache
+    parts = (codes[start : start + step] for start in range(0, len(codes), step))
+    return sum(int(np.count_nonzero(part == ord(character))) for part in parts)
 
 
 def utf8_pieces(pieces: Iterable[bytes], encoding: str | None, file: str) -> Iterator[bytes]:
@@ -54,6 +56,7 @@ def _is_wide(piece: bytes) -> bool:
 
 
 def _guess(piece: bytes, file: str) -> str:
+    """Valid UTF-8 is not put to the vote: charset-normalizer takes some of it for Windows-1252."""
     try:
         if not _is_wide(piece):
             codecs.utf_8_decode(piece, "strict", False)

@@ -7,21 +7,26 @@ regular goes through Python's `csv`, which is slower and exact.
 import csv
 import gzip
 import io
+import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import polars as pl
 
 from betahat import progress
 from betahat.errors import BetahatError
+from betahat.rows.files.ahead import ahead
 from betahat.rows.files.decoding import count, utf8_pieces
+from betahat.rows.files.forms import COMMA
 from betahat.rows.files.header import SEARCHED_ROWS, best_header
 from betahat.rows.files.options import Table
 from betahat.rows.files.paths import kind_of, reading
-from betahat.rows.files.sheet import FIELDS, LINE, Sheet, block_schema, text_schema
+from betahat.rows.files.sheet import FIELDS, LINE, Piece, Sheet, block_schema, text_schema
+from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.wanted import Wanted
 
 PIECE_BYTES = 4 << 20
@@ -44,7 +49,7 @@ def open_text(path: str, table: Table, wanted: Wanted) -> Sheet:
         return utf8_pieces(_file_pieces(path, size), table.encoding, path)
 
     layout = _find_layout(_head(pieces(_HEAD_BYTES), table, path), path, table, wanted)
-    return _sheet(layout, lambda: pieces(PIECE_BYTES))
+    return _sheet(layout, lambda: ahead(_rows(pieces(PIECE_BYTES), layout)))
 
 
 def open_stream(stream: io.BufferedIOBase, table: Table, wanted: Wanted) -> Sheet:
@@ -52,11 +57,12 @@ def open_stream(stream: io.BufferedIOBase, table: Table, wanted: Wanted) -> Shee
     name, read = "standard input", getattr(stream, "read1", stream.read)
     pieces = utf8_pieces(iter(lambda: read(PIECE_BYTES), b""), table.encoding, name)
     head = _head(pieces, table, name)
-    return _sheet(_find_layout(head, name, table, wanted), lambda: chain([head], pieces))
+    layout = _find_layout(head, name, table, wanted)
+    return _sheet(layout, lambda: _rows(chain([head], pieces), layout))
 
 
-def _sheet(layout: _Layout, pieces: Callable[[], Iterator[bytes]]) -> Sheet:
-    return Sheet(layout.file, "line", layout.header, layout.sep, lambda: _blocks(pieces(), layout))
+def _sheet(layout: _Layout, pieces: Callable[[], Iterator[Piece]]) -> Sheet:
+    return Sheet(layout.file, "line", layout.header, layout.sep, pieces)
 
 
 def _file_pieces(path: str, size: int) -> Iterator[bytes]:
@@ -127,7 +133,8 @@ def _first_rows(lines: list[str], sep: str) -> tuple[list[list[str]], list[int]]
     return rows, ends
 
 
-def _blocks(pieces: Iterable[bytes], layout: _Layout) -> Iterator[pl.DataFrame]:
+def _rows(pieces: Iterable[bytes], layout: _Layout) -> Iterator[Piece]:
+    """The text below the header, cut between rows."""
     line, rest = 1, b""
     for piece in pieces:
         if line <= layout.lines_above:
@@ -140,12 +147,12 @@ def _blocks(pieces: Iterable[bytes], layout: _Layout) -> Iterator[pl.DataFrame]:
         rows, rest = data[:end], data[end:]
         if rows:
             lines = count(rows, "\n")
-            yield _split(rows, line, lines, layout)
+            yield partial(_split, rows, line, lines, layout)
             line += lines
         elif len(rest) > _LONGEST_ROW:
             raise _too_long(line, layout.file)
     if rest:
-        yield _split(rest + b"\n", line, count(rest, "\n") + 1, layout)
+        yield partial(_split, rest + b"\n", line, count(rest, "\n") + 1, layout)
 
 
 def _too_long(line: int, file: str) -> BetahatError:
@@ -165,33 +172,47 @@ def _end_of_rows(data: bytes, sep: str) -> int:
     return rows.end() if rows else 0
 
 
-def _split(rows: bytes, first_line: int, lines: int, layout: _Layout) -> pl.DataFrame:
-    width = len(layout.header)
+def _split(
+    rows: bytes, first_line: int, lines: int, layout: _Layout, shortcut: Shortcut
+) -> pl.DataFrame:
     # Polars keeps a quote that follows a space, and can't take a run of spaces as one.
     spaced = layout.sep == " " or (b'"' in rows and f'{layout.sep} "'.encode() in rows)
-    cells = None if spaced else _split_regular(rows, lines, layout.sep, width)
+    cells = None if spaced else _split_regular(rows, lines, layout, shortcut)
+    if cells is None and shortcut.dtypes:
+        return _split(rows, first_line, lines, layout, Shortcut())
     if cells is None:
         return _split_exactly(rows, first_line, layout, spaced)
     numbers = pl.int_range(first_line, first_line + lines, eager=True).alias(LINE)
-    return cells.hstack(
-        [numbers, pl.repeat(width, lines, dtype=pl.Int64, eager=True).alias(FIELDS)]
-    )
+    fields = pl.repeat(cells.width, lines, dtype=pl.Int64, eager=True).alias(FIELDS)
+    return cells.hstack([numbers, fields])
 
 
-def _split_regular(rows: bytes, lines: int, sep: str, width: int) -> pl.DataFrame | None:
-    """The cells if every line is one row of full width, else None."""
-    if rows.startswith(_ARCHIVES):  # Polars would unpack it
+def _split_regular(
+    rows: bytes, lines: int, layout: _Layout, shortcut: Shortcut
+) -> pl.DataFrame | None:
+    """The cells if every line is one row of full width and fits the shortcut, else None."""
+    sep, width, commas = layout.sep, len(layout.header), shortcut.decimal == COMMA
+    # Polars would unpack the one, and take a point between thousands for a decimal mark.
+    if rows.startswith(_ARCHIVES) or (commas and b"." in rows):
         return None
     try:
-        cells = pl.read_csv(rows, has_header=False, separator=sep, schema=text_schema(width))
+        cells = pl.read_csv(
+            rows,
+            has_header=False,
+            separator=sep,
+            schema={**text_schema(width), **shortcut.dtypes},
+            null_values=dict(shortcut.marks) or None,
+            decimal_comma=commas,
+        )
     except pl.exceptions.PolarsError:
         return None
-    if cells.height != lines:
+    floats = (column for column in cells if column.dtype == pl.Float64)
+    if cells.height != lines or any(math.isnan(column.sum()) for column in floats):
         return None
     if cells.to_series(-1).has_nulls():  # either empty cells or padding
         between = count(rows, sep)
-        if b'"' in rows:
-            between -= sum(cells.select(pl.all().str.count_matches(sep, literal=True).sum()).row(0))
+        for column in cells.select(pl.col(pl.String)) if b'"' in rows else ():
+            between -= int(column.str.count_matches(sep, literal=True).sum())
         if between != lines * (width - 1):
             return None
     return cells

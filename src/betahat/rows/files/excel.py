@@ -52,7 +52,7 @@ def open_workbook(path: str, table: Table, wanted: Wanted) -> Sheet:
     if table.sheet is None and (others := [other for other in book.sheet_names if other != name]):
         notes.append(Note("sheet", f"Read sheet {name!r}; sheet= can choose {listing(others)}."))
     label = path if len(book.sheet_names) == 1 else f"{path} (sheet {name!r})"
-    return Sheet(label, "row", header, None, lambda: iter([block]), tuple(notes))
+    return Sheet(label, "row", header, None, lambda: iter([lambda _: block]), tuple(notes))
 
 
 def _sheet_names(names: list[str], table: Table, path: str) -> list[str]:

@@ -43,6 +43,8 @@ _TIMES = [
     *(gap + time + zone for zone in ("", "%#z") for time in ("%T%.f", "%R") for gap in " T"),
     *(" %T%.f UTC", " %T%.f %#z", " %I:%M:%S %p", " %I:%M %p", ""),
 ]
+# How a number or a date may start and go on; most labels don't, and are looked at no further.
+NUMBER_LIKE = rf"^(?:\P{{L}}|{_MONTH}\b).*\d|^\d|(?i)^[-+−]?inf"
 # A number with a currency, a unit, a bound, or an accountant's minus sign.
 DECORATED = r"^[-+−(<>~]?\s?\p{Sc}?\s?-?\d[\d.,\s]*(?:[-)]|\s?[\p{L}\p{Sc}%°/²³]{1,6})?$"
 

@@ -1,10 +1,10 @@
 """Reading a file, a glob or a stream: cells are read as text, then typed by whole columns."""
 
 import io
-import operator
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from itertools import chain
 from typing import BinaryIO, cast
 
@@ -12,6 +12,7 @@ import polars as pl
 
 from betahat.errors import BetahatError
 from betahat.notes import Note, warn
+from betahat.rows.files.ahead import ahead
 from betahat.rows.files.batches import Batches, Places, Store
 from betahat.rows.files.columns import Conventions, Reading, column_notes, convert
 from betahat.rows.files.delimited import open_stream, open_text
@@ -20,9 +21,9 @@ from betahat.rows.files.options import Table
 from betahat.rows.files.parquet import read_parquet, verbatim_parquet
 from betahat.rows.files.paths import expand, kind_of
 from betahat.rows.files.sheet import LINE, Sheet, block_schema, data_blocks
+from betahat.rows.files.shortcut import Shortcut, parsed_survey
 from betahat.rows.files.survey import Cells, Survey, cells_of
 from betahat.rows.files.totals import Sums
-from betahat.rows.threads import thread_map
 from betahat.rows.wanted import Wanted
 
 STREAM_OPENING = 1000
@@ -40,10 +41,16 @@ class _Block:
     table: Table
 
     @cached_property
-    def cells(self) -> dict[str, Cells]:
+    def columns(self) -> dict[str, pl.Series]:
         columns = self.rows.get_columns()
-        text = pl.DataFrame({str(n): columns[at] for n, at in enumerate(self.positions.values())})
-        return dict(zip(self.positions, cells_of(text, self.table)))
+        return {name: columns[at].alias(name) for name, at in self.positions.items()}
+
+    @cached_property
+    def cells(self) -> dict[str, Cells]:
+        """Of the wanted columns that are still text."""
+        text = {name: raw for name, raw in self.columns.items() if raw.dtype == pl.String}
+        numbered = pl.DataFrame({str(at): raw for at, raw in enumerate(text.values())})
+        return dict(zip(text, cells_of(numbered, self.table)))
 
     @cached_property
     def surveys(self) -> dict[str, Survey]:
@@ -58,29 +65,69 @@ class _Block:
         def place(row: int) -> str:
             return self.sheet.place(self.rows[LINE][row])
 
-        columns = [convert(self.cells[name], readings[name], name, place) for name in readings]
+        columns = [
+            convert(self.cells[name], reading, name, place)
+            if name in self.cells
+            else self.columns[name].cast(reading.dtype)
+            for name, reading in readings.items()
+        ]
         return pl.DataFrame(columns or None, height=self.rows.height)
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Sheets, and where each has the wanted columns."""
+
+    sheets: Sequence[Sheet]
+    found: Sequence[Mapping[str, int]]
+    table: Table
+    wanted: Wanted
+
+    def blocks(
+        self, notes: list[Note], shortcut: Callable[[], Shortcut] = Shortcut
+    ) -> Iterator[_Block]:
+        """The data of all the sheets in turn; one empty block if there is none."""
+        levels = {level for trained in self.wanted.levels.values() for level in trained}
+        empty = True
+        for sheet, at in zip(self.sheets, self.found):
+            for rows in data_blocks(sheet, levels, lambda: shortcut().by_position(at), notes):  # noqa: B023
+                empty = False
+                yield _Block(rows, sheet, at, self.table)
+        if empty:
+            nothing = pl.DataFrame(schema=block_schema(len(self.sheets[0].header)))
+            yield _Block(nothing, self.sheets[0], self.found[0], self.table)
+
+    def decider(self, first: _Block) -> Callable[[Mapping[str, Survey]], Readings]:
+        unused, semicolons = cache(first.unused_surveys), first.sheet.sep == ";"
+
+        def decide(surveys: Mapping[str, Survey]) -> Readings:
+            conventions = Conventions(self.table, self.wanted, semicolons, surveys, unused)
+            return {name: conventions.reading(name) for name in surveys}
+
+        return decide
 
 
 @dataclass
 class _Pass:
     """One reading of the text, which surveys the blocks and stores them under given readings."""
 
-    readings: Readings
+    readings: Readings = field(default_factory=dict)
+    surveys: dict[str, Survey] = field(default_factory=dict)
     final: bool = False
     failed: bool = False
-    surveys: dict[str, Survey] = field(default_factory=dict)
+    shortcut: Shortcut = field(default_factory=Shortcut)
     store: Store = field(default_factory=Store)
     places: Places = field(default_factory=Places)
     sums: Sums = field(default_factory=Sums)
 
-    def run(self, blocks: Iterator[_Block]) -> None:
-        """Each block is typed while the next is split. A small file never starts a thread."""
-        self._add(next(blocks))
-        block = next(blocks, None)
-        while block is not None:
-            tasks = [partial(self._add, block), partial(next, blocks, None)]
-            _, block = thread_map(operator.call, tasks)
+    def run(self, first: _Block, rest: Iterator[_Block]) -> None:
+        """The first block is typed before the next is split, so that it can show a shortcut."""
+        # A number such as -999 has many spellings, and Polars would compare only one.
+        numeric_marks = any(re.search(r"\d", mark) for mark in first.table.na_values or ())
+        for block in chain([first], ahead(rest)):
+            self._add(block)
+            if not numeric_marks:
+                self.shortcut = Shortcut.after(self.surveys, self.readings)
 
     def stands_under(self, final: Readings) -> bool:
         return not self.failed and all(
@@ -89,7 +136,8 @@ class _Pass:
 
     def _add(self, block: _Block) -> None:
         self.places.add_lines(block.rows[LINE], block.sheet.unit, block.sheet.name)
-        for name, survey in () if self.final else block.surveys.items():
+        for name, values in () if self.final else block.columns.items():
+            survey = block.surveys.get(name) or parsed_survey(values, self.readings[name].form)
             self.surveys[name] = self.surveys.get(name, Survey()) + survey
         if self.failed:
             return
@@ -116,15 +164,17 @@ def read(table: Table, wanted: Wanted) -> Batches:
     sheets = [_open(path, table, wanted) for path in paths]
     found, notes = choose_columns([(sheet.name, sheet.header) for sheet in sheets], wanted)
     notes += [note for sheet in sheets for note in sheet.notes]
-    blocks = _blocks(sheets, found, table, wanted, notes)
+    text, done = _Text(sheets, found, table, wanted), _Pass()
+    blocks = text.blocks(notes, lambda: done.shortcut)
     first = next(blocks)
-    decide = _decider(first, wanted)
-    done = _Pass(decide(first.surveys))
-    done.run(chain([first], blocks))
+    decide = text.decider(first)
+    done.readings = decide(first.surveys)
+    done.run(first, blocks)
     surveys, readings = done.surveys, decide(done.surveys)
     if not done.stands_under(readings):
-        done = _Pass(readings, final=True)
-        done.run(_blocks(sheets, found, table, wanted, []))
+        done = _Pass(readings, surveys, final=True)
+        blocks = text.blocks([], lambda: done.shortcut)
+        done.run(next(blocks), blocks)
     store, places = done.store, done.places
     store.close()
     if done.sums.end_in_totals():
@@ -144,7 +194,7 @@ def read_verbatim(table: Table, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return
     sheets = [_open(path, table, wanted) for path in paths]
     names, found = all_columns([sheet.header for sheet in sheets])
-    for block in _blocks(sheets, found, table, wanted, []):
+    for block in _Text(sheets, found, table, wanted).blocks([]):
         absent = pl.repeat(None, block.rows.height, dtype=pl.String, eager=True)
         at = block.positions
         yield pl.DataFrame({n: block.rows[:, at[n]] if n in at else absent for n in names})
@@ -155,7 +205,8 @@ def read_stream(stream: BinaryIO, table: Table, wanted: Wanted) -> Iterator[pl.D
     sheet = open_stream(cast(io.BufferedIOBase, stream), table, wanted)
     found, _ = choose_columns([(sheet.name, sheet.header)], wanted)
     left_out: list[Note] = []
-    blocks = _blocks([sheet], found, table, wanted, left_out)
+    text = _Text([sheet], found, table, wanted)
+    blocks = text.blocks(left_out)
     gathered, rows = [], 0
     for block in blocks:
         gathered.append(block.rows)
@@ -165,7 +216,7 @@ def read_stream(stream: BinaryIO, table: Table, wanted: Wanted) -> Iterator[pl.D
     first = replace(block, rows=opening.head(STREAM_OPENING))
     readings = {
         name: reading if name in wanted.labels else _widened(reading)
-        for name, reading in _decider(first, wanted)(first.surveys).items()
+        for name, reading in text.decider(first)(first.surveys).items()
     }
     yield first.typed(readings)
     for later in chain([replace(block, rows=opening.slice(STREAM_OPENING))], blocks):
@@ -198,32 +249,3 @@ def _open(path: str, table: Table, wanted: Wanted) -> Sheet:
     if table.sheet is not None:
         raise BetahatError(f"{path} is not a workbook; drop sheet=")
     return open_text(path, table, wanted)
-
-
-def _blocks(
-    sheets: Sequence[Sheet],
-    found: Sequence[Mapping[str, int]],
-    table: Table,
-    wanted: Wanted,
-    notes: list[Note],
-) -> Iterator[_Block]:
-    """The data of all the sheets in turn; one empty block if there is none."""
-    levels = {level for trained in wanted.levels.values() for level in trained}
-    empty = True
-    for sheet, positions in zip(sheets, found):
-        for rows in data_blocks(sheet, levels, notes):
-            empty = False
-            yield _Block(rows, sheet, positions, table)
-    if empty:
-        nothing = pl.DataFrame(schema=block_schema(len(sheets[0].header)))
-        yield _Block(nothing, sheets[0], found[0], table)
-
-
-def _decider(first: _Block, wanted: Wanted) -> Callable[[Mapping[str, Survey]], Readings]:
-    unused = cache(first.unused_surveys)
-
-    def decide(surveys: Mapping[str, Survey]) -> Readings:
-        conventions = Conventions(first.table, wanted, first.sheet.sep == ";", surveys, unused)
-        return {name: conventions.reading(name) for name in surveys}
-
-    return decide

@@ -8,11 +8,14 @@ import polars as pl
 
 from betahat.errors import BetahatError
 from betahat.notes import Note
+from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.files.totals import TOTAL, is_total
 
-# A block is a frame of text columns "0", "1", ..., and these two.
+# A block is a frame of columns "0", "1", ..., text unless a shortcut parsed them, and these two.
 LINE = "line"
 FIELDS = "fields"  # how many the row had, before it was padded or cut to the header's width
+
+Piece = Callable[[Shortcut], pl.DataFrame]  # some lines, to be split into a block
 
 _REMARK = r"(?i)(sources?|notes?)\s*:|[#*©`]"
 _MOST_FOOTER_ROWS = 30
@@ -34,7 +37,7 @@ class Sheet:
     unit: str  # "line" or "row"
     header: list[str]
     sep: str | None
-    blocks: Callable[[], Iterator[pl.DataFrame]]
+    pieces: Callable[[], Iterator[Piece]]
     notes: tuple[Note, ...] = ()
 
     def place(self, line: int) -> str:
@@ -46,32 +49,45 @@ class Sheet:
         return max((at + 1 for at, cell in enumerate(self.header) if cell.strip()), default=1)
 
 
-def data_blocks(sheet: Sheet, levels: Collection[str], notes: list[Note]) -> Iterator[pl.DataFrame]:
+def data_blocks(
+    sheet: Sheet, levels: Collection[str], shortcut: Callable[[], Shortcut], notes: list[Note]
+) -> Iterator[pl.DataFrame]:
     """The sheet's blocks with only their data rows. What is left out goes into `notes`.
 
     Rows that look like a footer are held back, and are data after all if more data follows.
     """
-    held = opening = None
-    for block in sheet.blocks():
-        block = _without_blanks(block)
-        if held is not None and held.height:
-            block = pl.concat([held, block])
-        end = block.height
-        while end > max(0, block.height - _MOST_FOOTER_ROWS):
-            above = [block.head(end - 1), *([] if opening is None else [opening])]
-            if not (is_total(block.row(end - 1)[:-2], above, levels) or _is_remark(block, end - 1)):
-                break
-            end -= 1
-        block, held = block.head(end), block.slice(end)
+    held = pl.DataFrame(schema=block_schema(len(sheet.header)))
+    opening: list[pl.DataFrame] = []
+    for piece in sheet.pieces():
+        whole = pl.concat([held, piece(Shortcut())]) if held.height else piece(shortcut())
+        block, held = _data_and_footer(whole, opening, levels)
+        if block.height < whole.height and set(whole.dtypes[:-2]) != {pl.String}:
+            # Only their text can tell that rows are not data.
+            block, held = _data_and_footer(piece(Shortcut()), opening, levels)
         _check_widths(block, sheet)
         if block.height:
-            opening = block if opening is None else opening
+            opening = opening or [block]
             yield block
-    for *cells, line, _ in () if held is None else held.rows():
+    for *cells, line, _ in held.rows():
         filled = _filled(cells)
         label = next((cell for cell in filled if re.match(TOTAL, cell)), filled[0])
         code, what = ("totals_row", "totals") if len(filled) > 1 else ("footer", "a footer")
         notes.append(Note(code, f"Left out {sheet.place(line)} as {what}: {label[:60]!r}."))
+
+
+def _data_and_footer(
+    block: pl.DataFrame, opening: list[pl.DataFrame], levels: Collection[str]
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    block = _without_blanks(block)
+    end = block.height
+    while end > max(0, block.height - _MOST_FOOTER_ROWS):
+        *values, _, fields = block.row(end - 1)
+        cells = [None if value is None else str(value) for value in values]
+        above = [block.head(end - 1), *opening]
+        if not (is_total(cells, above, levels) or _is_remark(cells, fields)):
+            break
+        end -= 1
+    return block.head(end), block.slice(end)
 
 
 def _filled(cells: Iterable[str | None]) -> list[str]:
@@ -82,16 +98,19 @@ def _without_blanks(block: pl.DataFrame) -> pl.DataFrame:
     """Narrowing column by column, since the first one nearly always settles it."""
     blank = block
     for name in block.columns[:-2]:
-        empty = ~blank[name].str.contains(r"\S").fill_null(False)
+        cells = blank[name]
+        empty = cells.is_null()
+        if cells.dtype == pl.String:
+            empty |= ~cells.str.contains(r"\S")
         if not empty.any():
             return block
         blank = blank.filter(empty)
     return block.filter(~block[LINE].is_in(blank[LINE].implode()))
 
 
-def _is_remark(block: pl.DataFrame, index: int) -> bool:
+def _is_remark(cells: list[str | None], fields: int) -> bool:
     """A line of prose: one field of text where there should be several, or "Source: ..."."""
-    first, *others, _, fields = block.row(index)
+    first, *others = cells
     if not others or not first:
         return False
     if fields == 1:

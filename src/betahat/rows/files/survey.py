@@ -33,9 +33,7 @@ class Survey:
     fitting: Counter[Form] = field(default_factory=Counter)  # of those, how many parse
     plain: int = 0  # numbers as a program writes them
     whole: int = 0  # integers, and dates without a time
-    alike: int = (
-        0  # cells that look like numbers or dates, such as "$12", whether or not they parse
-    )
+    alike: int = 0  # cells that look like numbers or dates, such as "$12", even if none parses
     huge: int = 0  # blocks with a number whose last digits a float loses
     marks: Counter[str] = field(default_factory=Counter)
     totals: Counter[str] = field(default_factory=Counter)
@@ -47,6 +45,10 @@ class Survey:
         """The forms of this kind that every present cell is in."""
         counts = self.fitting.items()
         return [form for form, count in counts if form.kind == kind and count == self.present]
+
+
+def is_huge(numbers: pl.Series) -> bool:
+    return cast(float, numbers.max() or 0) >= 2**53
 
 
 def among(cells: pl.Series, texts: frozenset[str] | set[str]) -> pl.Series:
@@ -96,8 +98,9 @@ class Cells:
         """The distinct cells that are not plain numbers: `cell`, `text` (tidied) and `count`."""
         if self.plain.null_count() == self.raw.null_count():
             return _NO_OTHERS
-        counted = self.raw.filter(self.plain.is_null()).drop_nulls().value_counts()
-        return counted.with_columns(text=tidy(counted["cell"]))
+        cells = self.raw.filter(self.plain.is_null()) if self.plain.count() else self.raw
+        counted = cells.drop_nulls().value_counts()
+        return counted.hstack([tidy(counted["cell"]).alias("text")])
 
     @cached_property
     def marks(self) -> Counter[str]:
@@ -107,9 +110,10 @@ class Cells:
         text = self.others["text"]
         marked = among(text, MARKS | {"", *(self.table.na_values or ())})
         numbers = text.cast(pl.Float64, strict=False)
-        marked |= numbers.is_not_null() & self.without_declared(numbers).is_null()
-        marked |= numbers.is_nan().fill_null(False)
-        return _tally(self.others.filter(marked))
+        if numbers.count():
+            kept = self.without_declared(numbers).fill_nan(None)
+            marked |= numbers.is_not_null() & kept.is_null()
+        return _tally(self.others, marked)
 
     @cached_property
     def words(self) -> pl.DataFrame:
@@ -123,7 +127,7 @@ class Cells:
         fitting = Counter({POINT: plain, COMMA: whole or self._plain_in(COMMA)})
         if style := self.table.date_format:
             fitting[Form("date", style)] = self._plain_in(Form("date", style))
-        huge = int(plain > whole and cast(float, self.plain.max()) >= 2**53)
+        huge = plain > whole and is_huge(self.plain)
         if words.is_empty():
             return Survey(plain, +fitting, plain, whole, plain, huge, self.marks)
         text, counts = words["text"], words["count"]
@@ -139,7 +143,7 @@ class Cells:
             varied = len(text) > min(_MANY_LEVELS, max(2, (present - plain) / 2))
             decorated = text.str.contains(forms.DECORATED) if varied else dated
             alike += int(counts.filter(dated | decorated).sum())
-        totals = _tally(words.filter(text.str.contains(TOTAL)))
+        totals = _tally(words, text.str.contains(TOTAL))
         return Survey(present, +fitting, plain, whole, alike, huge, self.marks, totals)
 
     def _plain_in(self, form: Form) -> int:
@@ -150,10 +154,10 @@ class Cells:
         return forms.parse(cells, form).count() if len(cells) else 0
 
     def _candidates(self, text: pl.Series) -> list[Form]:
-        found = [BOOLEAN] if (text.str.to_lowercase().is_in(["true", "false"])).any() else []
+        found = [BOOLEAN] if text.str.contains("(?i)^(true|false)$").any() else []
         if style := self.table.date_format:
             found.append(Form("date", style))
-        if not (text.str.contains("[0-9]") | text.str.contains("(?i)^[-+−]?inf")).any():
+        if not text.str.contains(forms.NUMBER_LIKE).any():
             return found
         if style:
             found.append(ISO_DATE)
@@ -165,8 +169,8 @@ class Cells:
 _NO_OTHERS = pl.DataFrame(schema={"cell": pl.String, "count": pl.UInt32, "text": pl.String})
 
 
-def _tally(counted: pl.DataFrame) -> Counter[str]:
+def _tally(counted: pl.DataFrame, chosen: pl.Series) -> Counter[str]:
     tally: Counter[str] = Counter()
-    for text, count in zip(counted["text"], counted["count"]):
+    for text, count in zip(counted["text"].filter(chosen), counted["count"].filter(chosen)):
         tally[text] += count
     return tally

@@ -1,7 +1,7 @@
 """Telling a row of totals from data: by its label, or else by its sums."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import polars as pl
 
@@ -10,7 +10,7 @@ _AVERAGE = r"(?i)^(mean|average)\s*:?$"
 
 
 def is_total(
-    cells: tuple[str | None, ...], above: list[pl.DataFrame], levels: Collection[str]
+    cells: Sequence[str | None], above: list[pl.DataFrame], levels: Collection[str]
 ) -> bool:
     """The row's one word is "Total" or the like, and is not a level of its column."""
     words = [
@@ -24,7 +24,7 @@ def is_total(
     return (
         bool(re.match(TOTAL, label) or (at == 0 and re.match(_AVERAGE, label)))
         and label not in levels
-        and not any((rows[str(at)] == cell).any() for rows in above)
+        and not any((rows[str(at)].cast(pl.String) == cell).any() for rows in above)
     )
 
 
