@@ -1,9 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.linear_model import lars_path
 
-from betahat.solvers.lasso import effective_df, largest_penalty, lasso_path, screening
+from betahat.solvers.lasso import effective_df, largest_penalty, lasso_path, screening, working_set
 from betahat.solvers.lasso.gap import duality_gaps
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
@@ -273,3 +275,39 @@ def test_effective_df_is_estimated_for_large_sparse_active_sets():
     gram = (problem.x.T @ problem.x).toarray() / 2100
     expected = 2100 - 1e-3 * np.trace(np.linalg.inv(gram + 1e-3 * np.eye(2100)))
     assert effective_df(problem, path, penalties, ones, 1.0)[0] == pytest.approx(expected, rel=0.01)
+
+
+@pytest.mark.parametrize("step_cost", [1, 10_000], ids=["iterating pays", "iterating is slow"])
+def test_a_sparse_elastic_net_equals_the_dense_one(step_cost, monkeypatch):
+    monkeypatch.setattr(working_set, "STEP_COST", step_cost)
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(400, 900)) * (rng.random((400, 900)) < 0.03)
+    case = Case(x, x[:, :50].sum(axis=1) + rng.normal(size=400))
+    penalties = case.grid(1e-2, 6)
+    expected = lasso_path(case.problem("dense"), penalties, case.ones, 0.01, 1.0)
+    path = lasso_path(case.problem("sparse"), penalties, case.ones, 0.01, 1.0)
+    assert np.diff(path.coefs.indptr).max() > screening.MOST_REFACTORED
+    assert path.gaps.max() <= 1e-10
+    np.testing.assert_allclose(path.coefs.toarray(), expected.coefs.toarray(), rtol=0, atol=1e-8)
+
+
+def test_a_very_wide_sparse_path_stays_sparse():
+    rng = np.random.default_rng(0)
+    x = sparse.random_array((500, 200_000), density=0.01, format="csc", rng=rng)
+    y = x[:, :200] @ rng.normal(size=200) + 0.1 * rng.normal(size=500)
+    mean, y = x.mean(axis=0), y - y.mean()
+    spread = np.sqrt(x.power(2).mean(axis=0) - mean**2)
+    scale = np.where(spread > 0, spread, np.inf)
+    problem, ones = ColumnProblem(x, mean, scale, np.full(500, 1 / 500), y), np.ones(200_000)
+    penalties = largest_penalty(problem, ones, 1.0) * np.geomspace(1, 0.01, 30)
+    lasso_path(problem, penalties[:2], ones)  # compiling has its own needs
+    tracemalloc.start()
+    path = lasso_path(problem, penalties, ones)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # x takes 13 MB, and would take 800 MB if dense
+    b = path.coefs[[-1]].toarray()[0]
+    residual = y - x @ (b / scale) + mean @ (b / scale)
+    gradient = residual @ x / scale / 500
+    assert np.abs(gradient).max() <= penalties[-1] * (1 + 1e-10)
+    np.testing.assert_allclose(gradient[b != 0], penalties[-1] * np.sign(b[b != 0]), rtol=1e-10)

@@ -4,11 +4,15 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 from betahat import progress
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# For counters passed between kernels: Numba would compile a callee once more for a literal 0.
+ZERO = cast(int, np.int64(0))
 
 
 def compiled(function: F) -> F:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from betahat.arrays import Array, Ints
-from betahat.solvers.compiled import compiled, vectorised
+from betahat.solvers.compiled import ZERO, compiled, vectorised
 
 # A gradient is known to about this share of (its column's norm) × (the size of the fit).
 NOISE = 4e-15
@@ -33,7 +33,7 @@ class ActiveSet(NamedTuple):
 
     root: Array  # R, in the upper triangle
     order: Ints  # the column at each position of R
-    count: Ints  # one number: how many columns R holds
+    rank: Ints  # one number: how many columns R holds
     signs: Array  # by column; 0 for those outside R
     coefs: Array  # by column
     ridge: Array  # by column: the l2 that R was built with
@@ -42,16 +42,8 @@ class ActiveSet(NamedTuple):
 def empty_active_set(capacity: int) -> ActiveSet:
     # An odd row length keeps a column of R from falling into a single cache set.
     root = np.empty((capacity, capacity | 1))
-    order, count = np.empty(capacity, np.int64), np.zeros(1, np.int64)
-    return ActiveSet(root, order, count, *np.zeros((3, capacity)))
-
-
-def enlarged(state: ActiveSet, capacity: int) -> ActiveSet:
-    larger, k = empty_active_set(capacity), state.count[0]
-    larger.root[:k, :k] = state.root[:k, :k]
-    for new, old in zip(larger[1:], state[1:]):
-        new[: len(old)] = old
-    return larger
+    order, rank = np.empty(capacity, np.int64), np.zeros(1, np.int64)
+    return ActiveSet(root, order, rank, *np.zeros((3, capacity)))
 
 
 def solve_each(
@@ -72,10 +64,10 @@ def solve_each(
 @compiled
 def _solve_each(
     gram: Array, cross: Array, total: float, norms: Array, l1s: Array, l2s: Array,
-    root: Array, order: Ints, count: Ints, signs: Array, b: Array, ridge: Array,
+    root: Array, order: Ints, rank: Ints, signs: Array, b: Array, ridge: Array,
     scratch: Array, entering: Ints, coefs: Array, gradients: Array,
 ) -> None:  # fmt: skip
-    size, k = len(cross), count[0]
+    size, k = len(cross), rank[0]
     block, pulls, work = scratch[:BLOCK], scratch[BLOCK : BLOCK + 1], scratch[BLOCK + 1]
     pull = pulls[0]  # R^-T (the objective's downhill slope on the active columns)
     for at in range(len(l1s)):
@@ -88,8 +80,7 @@ def _solve_each(
             if b[j] != 0:
                 signs[j] = 1.0 if b[j] > 0 else -1.0
         if stale:  # R is built afresh for a warm start, and whenever its ridge part changes
-            k = np.int64(0)
-            found = np.int64(0)
+            k = found = ZERO
             for j in range(size):
                 signs[j] = 0.0
                 if b[j] != 0:
@@ -147,7 +138,7 @@ def _solve_each(
             _gradient(gram, cross, b, order[:k], gradient)
         for j in range(size):
             coefs[at, j] = b[j]
-    count[0] = k
+    rank[0] = k
 
 
 @compiled

@@ -15,28 +15,30 @@ from betahat.solvers.lasso.gap import duality_gaps
 
 TARGET_GAP = 3e-11
 STEPS_PER_CHECK = 20
-MOST_CHECKS = 2_500
+MOST_STEPS = 50_000
 
 
 def minimise(
-    columns: Columns, norms: Array, response: Array, l1: Array, l2: Array, start: Array
-) -> Array:
+    columns: Columns, norms: Array, response: Array, l1: Array, l2: Array, start: Array,
+    most_steps: int,
+) -> tuple[Array, bool]:  # fmt: skip
+    """The coefficients, and whether they reached the optimum within `most_steps`."""
     b, total = np.where(norms > 0, start, 0), float(response @ response)
     curvature = norms**2 + l2
     scaling = np.divide(1, curvature, out=np.zeros_like(b), where=curvature > 0)
     slope, direction, overshoot = np.zeros((3, len(b)))
-    for _ in range(MOST_CHECKS):
+    for _ in range(0, most_steps, STEPS_PER_CHECK):
         residual = response - columns.times(b)  # afresh, so that rounding can't build up
         gradient = columns.correlate(residual)
         rss = np.array([residual @ residual])
         if duality_gaps(b[None], gradient[None], rss, l1, l2, norms, total)[0] <= TARGET_GAP:
-            break
+            return b, True
         for _ in range(STEPS_PER_CHECK):
             descent, ridge = _turn(gradient, b, l1, l2, scaling, slope, direction)
             if descent <= 0:
-                return b
+                return b, True
             change = columns.times(direction)
-            length = descent / max(change @ change + ridge, 1e-15 * descent)
+            length = descent / max(float(change @ change) + ridge, 1e-15 * descent)
             change *= length
             while _overshoot(b, direction, length, l1, overshoot):
                 step = length * direction - overshoot
@@ -49,7 +51,7 @@ def minimise(
             _move(b, direction, length, overshoot)
             residual -= change
             gradient = columns.correlate(residual)
-    return b
+    return b, False
 
 
 @vectorised

@@ -6,7 +6,7 @@ from scipy import linalg
 from betahat.arrays import Array, Ints
 from betahat.solvers.lasso.columns import Columns, gather
 from betahat.solvers.lasso.gap import LassoPath
-from betahat.solvers.lasso.screening import most_factored
+from betahat.solvers.lasso.working_set import most_factored
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 LEAST_RIDGE = 1e-10  # of a column's square: lets unpenalised columns be treated like the others

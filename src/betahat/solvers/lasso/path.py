@@ -33,8 +33,8 @@ def lasso_path(
 ) -> LassoPath:
     """Solve at each penalty, in descending order. `start` is a guess at the first solution.
 
-    Gaps are near 1e-14 while the active columns can be factored, and below 1e-10 beyond that.
-    A larger gap is the caller's to report.
+    Gaps are near 1e-14 while the active columns can be factored, and below 1e-10 beyond that,
+    which a sparse elastic net reaches sooner. A larger gap is the caller's to report.
 
     Products of columns are formed, so coefficients that cancel, being k times the size of y, leave
     a gap near 1e-16 k². That takes nearly collinear columns with next to no penalty.

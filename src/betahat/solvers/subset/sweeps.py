@@ -6,12 +6,10 @@ and the residual cross-products elsewhere, so the last entry is the residual sum
 Sweeping a column again takes it out. Term t owns columns starts[t] to starts[t + 1].
 """
 
-from typing import cast
-
 import numpy as np
 
 from betahat.arrays import Array, Ints, Mask
-from betahat.solvers.compiled import compiled
+from betahat.solvers.compiled import ZERO, compiled
 
 # A column with less than this share of its variance left is a combination of those already in.
 DEPENDENT = 1e-11
@@ -21,8 +19,6 @@ TIE = 1e-12
 SWEPT = -0.5
 # Taking out a column with this variance inflation cancels four digits: time to sweep afresh.
 INFLATED = 1e4
-# Numba would compile a callee once more for a literal 0.
-ZERO = cast(int, np.int64(0))
 
 
 @compiled
