@@ -125,7 +125,7 @@ def _from_numpy(values: Any, name: str) -> Column:
             f"column {name!r} must hold one value per row; its shape is {values.shape}"
         )
     kind = values.dtype.kind
-    if np.ma.isMaskedArray(values):
+    if hasattr(values, "mask"):  # a masked array; np.ma takes 10 ms to import
         return _from_numpy(np.where(values.mask, None, values.data.astype(object)), name)
     if kind in "iuf":
         return Numbers(values)
