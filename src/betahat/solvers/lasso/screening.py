@@ -5,12 +5,14 @@ checks all the others for the whole batch, and shows which to look at next. Only
 pass are kept, so a poor guess costs time and never accuracy.
 """
 
+from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from betahat.arrays import Array, Ints, Mask
+from betahat.rows.threads import single_threaded_blas
 from betahat.solvers.lasso.columns import gather, weighted_response
 from betahat.solvers.lasso.gap import LassoPath, duality_gaps, gradient_rounding
 from betahat.solvers.lasso.working_set import (
@@ -27,7 +29,7 @@ BATCH_RATIO = 0.55  # gradients are not extrapolated further down the path than 
 MARGIN = 0.3  # of the fall in the penalty: how far a predicted gradient may be out
 # A ridge part needs a new factor at each penalty, so on sparse columns iterating pays sooner.
 MOST_REFACTORED = 600
-CROWD = 600  # columns about to enter, beyond four per active one, that shorten a batch
+CROWD = 600  # columns about to enter, beyond four per active one, that shorten a sparse batch
 
 
 class ScreenedSolver:
@@ -35,23 +37,32 @@ class ScreenedSolver:
 
     def __init__(self, problem: ColumnProblem, factors: Array, start: Array) -> None:
         self._problem, self._factors, self._coefs = problem, factors, start
-        self._total = problem.total
+        self._total, self._sparse = problem.total, sparse.issparse(problem.x)
         self.gradient = self._gradient_at(start) if start.any() else problem.cross
         self._slope = np.zeros_like(start)  # of the gradient, against the l1 penalty
         self._level: float | None = None  # the l1 penalty at which `gradient` was taken
         self._norms = np.full_like(start, np.nan)  # filled in as needed
-        self._most_refactored = MOST_REFACTORED if sparse.issparse(problem.x) else len(start)
+        self._most_refactored = MOST_REFACTORED if self._sparse else len(start)
         self._working: FactoredSet | IterativeSet = FactoredSet(
             problem, np.empty(0, np.int64), start
         )
 
     def solve(self, l1: Array, l2: Array) -> list[LassoPath]:
         """Solve for each pair of penalties, which multiply the factors. Returns stretches."""
-        stretches, stuck = [], False
+        # Sparse columns leave BLAS only dot products, between which its threads would spin.
+        with single_threaded_blas() if self._sparse else nullcontext():
+            return self._follow(l1, l2)
+
+    def _follow(self, l1: Array, l2: Array) -> list[LassoPath]:
+        stretches, stuck, limit = [], False, most_factored(self._problem)
         missed: Ints = np.empty(0, np.int64)
         while len(l1):
             count, urgency = self._plan(l1)
-            self._hold(self._wanted(urgency, l2[0] > 0, missed), l2[0] > 0, stuck)
+            wanted = self._wanted(urgency, l2[0] > 0, missed)
+            # With far to go and most columns in, holding the rest costs less than missing some.
+            if len(l1) > BATCH and len(wanted) <= min(2 * _count(wanted), limit):
+                wanted[:] = True
+            self._hold(wanted, l2[0] > 0, stuck)
             coefs, residuals = self._solve_held(l1[:count], l2[:count])
             if not len(coefs):  # iterating proved slow
                 self._most_refactored = 2 * len(self._working.columns)
@@ -65,8 +76,9 @@ class ScreenedSolver:
         """How many of these penalties to solve together, and each column's urgency at the last."""
         if isinstance(self._working, IterativeSet):
             return 1, self._urgency(l1[0])
-        batch = SPARSE_BATCH if sparse.issparse(self._problem.x) else BATCH
-        count = _count(l1[:batch] >= BATCH_RATIO * l1[0])
+        count = _count(l1[: SPARSE_BATCH if self._sparse else BATCH] >= BATCH_RATIO * l1[0])
+        if not self._sparse:
+            return count, self._urgency(l1[count - 1])
         room = min(CROWD + 4 * _count(self._coefs), most_factored(self._problem))
         # Where columns are about to flood in, a long batch would lack some and be wasted.
         while _count((urgency := self._urgency(l1[count - 1])) > 0) > room and count > 1:
@@ -78,7 +90,7 @@ class ScreenedSolver:
         wanted, limit = self._coefs != 0, most_factored(self._problem)
         n_active = _count(wanted)
         # Only the exact solver breaks ties itself, and sparse data can hold repeats by the hundred.
-        if not has_ridge and (sparse.issparse(self._problem.x) or n_active >= limit / 4):
+        if not has_ridge and (self._sparse or n_active >= limit / 4):
             urgency[self._repeats] = 0
             missed = missed if self._repeats[missed].all() else missed[~self._repeats[missed]]
         most = min(200 + 2 * n_active, max(limit * 3 // 4, 200 + n_active * 3 // 2))
@@ -127,7 +139,7 @@ class ScreenedSolver:
         problem, weighted = self._problem, self._problem.weight > 0
         unweighted = np.zeros((len(residuals), len(weighted)))
         unweighted[:, weighted] = residuals / np.sqrt(problem.weight[weighted])
-        if not sparse.issparse(problem.x):
+        if not self._sparse:
             return problem.correlate(unweighted.T).T
         # Singly is as quick, and needs no temporary copies of the whole batch.
         gradients = np.empty((len(residuals), len(self._coefs)))
