@@ -57,6 +57,8 @@ def test_cells_are_read_as_meant(load, cells, values):
         ('y,x\n1.234,"1,2"\n', "'1.234' at line 2 .* give decimal="),
         (column(["1.5", "2.5", "3,5"]), "'3,5' at line 4 .* decimal mark"),
         (column(["1", "2", "about 3"]), r"'about 3' at line 4 .* C\(x\)"),
+        (column(["<0.5", "<0.5", "<0.5", "1.2"]), "'<0.5' at line 2"),
+        (column(["'1", "'2", "'3"]), '"\'1" at line 2'),
         (column(["$1.50", "$2.75", "$3"]), r"'\$1.50' at line 2"),
         (column(["2024-01-31", "2024-02-01", "2024-02-30"]), "'2024-02-30' at line 4"),
         (column(["31/01/2024", "01/31/2024", "30/01/2024"]), "'01/31/2024' at line 3"),

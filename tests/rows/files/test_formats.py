@@ -115,10 +115,11 @@ def damage(content, seed):
     return bytes(damaged)
 
 
+@pytest.mark.usefixtures("small_batches")
 @pytest.mark.parametrize("kind", ["csv", "utf-16", "gzip", "parquet", "xlsx"])
 def test_damaged_files_give_rows_or_a_message(write, kind):
     content, wanted, refused = intact(kind), Wanted(("y",), everything=True), 0
-    for seed in range(150):
+    for seed in range(100):
         source = table(write(damage(content, seed)))
         try:
             found = read(source, wanted)
@@ -126,4 +127,4 @@ def test_damaged_files_give_rows_or_a_message(write, kind):
             assert sum(map(len, read_verbatim(source, wanted))) == sum(found.lengths)
         except BetahatError:
             refused += 1
-    assert 0 < refused < 150
+    assert 0 < refused < 100

@@ -12,7 +12,7 @@ import pytest
 
 from betahat import progress
 from betahat.errors import BetahatError, BetahatWarning
-from betahat.rows.files import read, read_stream, read_verbatim, reading, table
+from betahat.rows.files import read, read_stream, read_verbatim, table, text
 from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.wanted import Wanted
 
@@ -85,12 +85,13 @@ def test_the_shortcut_changes_nothing(load, monkeypatch, seed):
 
 @pytest.mark.parametrize("cell", ["7", "0.5", '"0,5"'])
 def test_settled_numbers_are_not_split_as_text(load, monkeypatch, cell):
-    surveyed, cells_of = [], reading.cells_of
-    monkeypatch.setattr(
-        reading,
-        "cells_of",
-        lambda text, table: surveyed.append(text.height) or cells_of(text, table),
-    )
+    surveyed, cells_of = [], text.cells_of
+
+    def counting(cells, table):
+        surveyed.append(cells.height)
+        return cells_of(cells, table)
+
+    monkeypatch.setattr(text, "cells_of", counting)
     values = load(rows([cell, "NA"] * 500).replace(",", ";").replace('"0;5"', "0,5"))[0]["x"]
     assert values == [7 if cell == "7" else 0.5, None] * 500
     assert sum(surveyed) < 100

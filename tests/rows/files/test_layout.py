@@ -7,6 +7,7 @@ import pytest
 
 from betahat.errors import BetahatError
 from betahat.rows.files import read_verbatim, table
+from betahat.rows.files.header import choose_columns
 from betahat.rows.wanted import Wanted
 
 CLEAN = "y,town,x\n1.5,Zürich,10\n2.25,São Paulo,20\n4.75,Oslo,35\n"
@@ -63,6 +64,21 @@ def test_rows_below_the_data_are_left_out_with_a_note(load, write, ending, code)
     assert "line 5 of" in found.notes[0].message
     verbatim = pl.concat(read_verbatim(table(write(CLEAN + ending)), NAMED))
     assert verbatim["y"].to_list() == ["1.5", "2.25", "4.75"]
+
+
+@pytest.mark.parametrize("label", ["Subtotal", "East Total", "Total sales", "All"])
+def test_a_subtotal_is_pointed_out_even_if_its_label_is_not_used(load, label):
+    values, found = load(f"region,y\nEast,2\nEast,4\n{label},6\nWest,5\n", Wanted(("y",)))
+    assert values == {"y": [2, 4, 6, 5]}
+    assert [note.code for note in found.notes] == ["totals_row"]
+    assert "line 4 of" in found.notes[0].message
+
+
+def test_statistics_below_the_data_are_left_out(load):
+    values, found = load("id,y\n1,2\n2,4\n3,6\n\nMean,4\nSD,2\n")
+    assert values == {"id": [1, 2, 3], "y": [2, 4, 6]}
+    assert [note.code for note in found.notes] == ["totals_row"] * 2
+    assert load("state,y\nMN,2\nND,4\nSD,3\n")[0]["y"] == [2, 4, 3]
 
 
 def test_total_is_data_where_it_is_a_level(load):
@@ -161,3 +177,10 @@ def test_paths(load, write, tmp_path):
 def test_bad_options_are_named(option):
     with pytest.raises(BetahatError, match=f"{next(iter(option))} must be"):
         table("data.csv", **option)
+
+
+def test_twenty_thousand_columns_are_found_by_name():
+    header = [f"gene {at}" for at in range(20_000)]
+    (found,), _ = choose_columns([("wide.csv", header)], Wanted(("GENE 7",), everything=True))
+    assert list(found.values()) == list(range(20_000))
+    assert found["GENE 7"] == 7

@@ -10,7 +10,7 @@ from betahat.notes import Note
 from betahat.rows.files import forms
 from betahat.rows.files.forms import BOOLEAN, COMMA, POINT, TEXT, Form
 from betahat.rows.files.options import Table
-from betahat.rows.files.survey import ERROR_MARKS, MARKS, NA_MARKS, Cells, Survey, among, tidy
+from betahat.rows.files.survey import ERROR_MARKS, MARKS, NA_MARKS, Cells, Survey, among
 from betahat.rows.wanted import Wanted
 
 
@@ -114,13 +114,13 @@ def _numeric_marks(surveys: Iterable[Survey]) -> set[str]:
 def convert(cells: Cells, reading: Reading, name: str, place: Callable[[int], str]) -> pl.Series:
     """The column's values. `place` names a row of the block, for the message about a bad cell."""
     if reading.form == TEXT:
-        return _text(cells, reading).alias(name)
+        return _without(cells.text, set(cells.marks) - reading.levels).alias(name)
     is_plain = reading.form.kind == "number" and cells.words.is_empty()
     if is_plain and (cells.plain.dtype == pl.Int64 or not cells.plain.count()):
         return cells.plain.cast(reading.dtype).alias(name)
     if is_plain and (reading.form, reading.dtype, reading.rivals) == (POINT, pl.Float64, ()):
         return cells.plain.alias(name)
-    text = _without(tidy(cells.raw), set(cells.marks))
+    text = _without(cells.text, set(cells.marks))
     values = forms.parse(text, reading.form)
     if reading.dtype == pl.Int64:
         values = text.cast(pl.Int64, strict=False)
@@ -137,11 +137,6 @@ def convert(cells: Cells, reading: Reading, name: str, place: Callable[[int], st
 
 def _without(text: pl.Series, missing: set[str]) -> pl.Series:
     return text.set(among(text, missing).fill_null(False), None) if missing else text
-
-
-def _text(cells: Cells, reading: Reading) -> pl.Series:
-    tidied = (cells.others["cell"] == cells.others["text"]).all()
-    return _without(cells.raw if tidied else tidy(cells.raw), set(cells.marks) - reading.levels)
 
 
 def _misfit(name: str, cell: str, place: str, reading: Reading) -> str:
@@ -183,12 +178,6 @@ def column_notes(surveys: Mapping[str, Survey], readings: Mapping[str, Reading])
         if kept := sorted(NA_MARKS & readings[name].levels & set(survey.marks)):
             message = f"{listing(kept)} in {name!r} is a level; if it is missing, give na_values=."
             notes.append(Note("mark_as_level", message))
-        if survey.totals:
-            message = (
-                f"Rows where {name!r} is {listing(survey.totals)} were read as data; "
-                "delete them if they add up other rows."
-            )
-            notes.append(Note("totals_row", message))
     if taken:
         marks = "; ".join(f"{mark!r} in {listing(names, 4)}" for mark, names in taken.items())
         notes.insert(0, Note("missing_marks", f"Taken as missing: {marks}."))

@@ -49,7 +49,9 @@ def open_text(path: str, table: Table, wanted: Wanted) -> Sheet:
         return utf8_pieces(_file_pieces(path, size), table.encoding, path)
 
     layout = _find_layout(_head(pieces(_HEAD_BYTES), table, path), path, table, wanted)
-    return _sheet(layout, lambda: ahead(_rows(pieces(PIECE_BYTES), layout)))
+    # Each column of each piece costs some Python, so a wide file is cut less often.
+    size = PIECE_BYTES * min(1 + len(layout.header) // 500, 16)
+    return _sheet(layout, lambda: ahead(_rows(pieces(size), layout)))
 
 
 def open_stream(stream: io.BufferedIOBase, table: Table, wanted: Wanted) -> Sheet:
@@ -70,7 +72,7 @@ def _file_pieces(path: str, size: int) -> Iterator[bytes]:
         total = os.fstat(file.fileno()).st_size
         source = gzip.GzipFile(fileobj=file) if kind_of(path) == "gzip" else file
         while piece := source.read(_to_line_end(file, size) if source is file else size):
-            if size == PIECE_BYTES < total:
+            if size != _HEAD_BYTES and size < total:
                 progress.advance(f"Reading {os.path.basename(path)}", file.tell(), total)
             yield piece
 

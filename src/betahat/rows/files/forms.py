@@ -45,8 +45,11 @@ _TIMES = [
 ]
 # How a number or a date may start and go on; most labels don't, and are looked at no further.
 NUMBER_LIKE = rf"^(?:\P{{L}}|{_MONTH}\b).*\d|^\d|(?i)^[-+−]?inf"
-# A number with a currency, a unit, a bound, or an accountant's minus sign.
-DECORATED = r"^[-+−(<>~]?\s?\p{Sc}?\s?-?\d[\d.,\s]*(?:[-)]|\s?[\p{L}\p{Sc}%°/²³]{1,6})?$"
+# A number with a currency, a unit, a bound, an accountant's minus sign or a spreadsheet's quotes.
+DECORATED = (
+    r"""^(?:[-+−(<>~']|=")?\s?\p{Sc}?\s?-?\d[\d.,\s]*(?:[-)"]|\s?[\p{L}\p{Sc}%°/²³]{1,6})?$"""
+)
+BOUND = r"^[<>]\s?\d"  # such as a limit of detection, which may be most of a column
 
 
 def date_forms(cell: str) -> list[Form]:

@@ -31,58 +31,69 @@ def best_header(rows: Sequence[Row], wanted: Wanted) -> tuple[tuple[int, ...], i
         wide = len(names) > 1 and len(rows[index]) >= usual[0][0] - 1
         return len(variables.intersection(names)), wide, bool(names), -index, len(names)
 
-    return max(((score(index), index) for index in range(len(rows))), default=((-1,), 0))
+    best: tuple[tuple[int, ...], int] = (-1,), 0
+    for index in range(len(rows)):
+        best = max(best, (score(index), index))
+        if best[0][:2] == (len(variables), True):
+            break
+    return best
 
 
 def holds_all(header: Row, wanted: Wanted) -> bool:
     return {_fold(name) for name in wanted.names} <= {_fold(cell) for cell in header}
 
 
-def _positions(name: str, header: Row) -> list[int]:
-    if name in header:
-        return [at for at, cell in enumerate(header) if cell.strip() == name or cell == name]
-    for spell in (str.strip, _fold):
-        if found := [at for at, cell in enumerate(header) if spell(cell) == spell(name)]:
-            return found
-    return []
+class _Header:
+    """A file's column names, indexed, since there may be tens of thousands."""
+
+    def __init__(self, file: str, cells: Row) -> None:
+        self.file, self.cells = file, cells
+        self._alike: dict[str, list[int]] = {}
+        for at, cell in enumerate(cells):
+            self._alike.setdefault(_fold(cell), []).append(at)
+
+    def matches(self, name: str) -> list[int]:
+        """A name spelt in the same case wins over those that only look alike."""
+        alike = self._alike.get(_fold(name), [])
+        return [at for at in alike if self.cells[at].strip() == name.strip()] or alike
+
+    def position(self, name: str) -> int:
+        found = self.matches(name)
+        if len(found) > 1:
+            raise BetahatError(
+                f"columns {found[0] + 1} and {found[1] + 1} of {self.file} are both named "
+                f"{name!r}; rename one of them"
+            )
+        if not found:
+            known = [cell.strip() for cell in self.cells if cell.strip()]
+            hint = suggestion(name, known)
+            if len(known) == 1 and len(known[0]) > len(name) + 2:
+                hint = f"its only column is {known[0][:80]!r}; if that is several, give sep="
+            raise BetahatError(f"{self.file} has no column {name!r}; {hint}")
+        return found[0]
 
 
-def _position(name: str, header: Row, file: str) -> int:
-    found = _positions(name, header)
-    if len(found) > 1:
-        raise BetahatError(
-            f"columns {found[0] + 1} and {found[1] + 1} of {file} are both named {name!r}; "
-            "rename one of them"
-        )
-    if not found:
-        known = [cell.strip() for cell in header if cell.strip()]
-        hint = suggestion(name, known)
-        if len(known) == 1 and len(known[0]) > len(name) + 2:
-            hint = f"its only column is {known[0][:80]!r}; if that is several, give sep="
-        raise BetahatError(f"{file} has no column {name!r}; {hint}")
-    return found[0]
+def named_width(header: Row) -> int:
+    """The width without the unnamed columns that a closing separator leaves."""
+    return max((at + 1 for at, cell in enumerate(header) if cell.strip()), default=1)
 
 
 def choose_columns(
-    headers: Sequence[tuple[str, Row]], wanted: Wanted
+    files: Sequence[tuple[str, Row]], wanted: Wanted
 ) -> tuple[list[dict[str, int]], list[Note]]:
     """For each (file, header), the position of each column to give, in the first file's order."""
-    names = list(dict.fromkeys(wanted.names))
-    names += [
-        name
-        for name in dict.fromkeys(wanted.optional)
-        if name not in names and any(_positions(name, header) for _, header in headers)
-    ]
+    headers = [_Header(file, cells) for file, cells in files]
+    present = [name for name in wanted.optional if any(one.matches(name) for one in headers)]
+    names = list(dict.fromkeys([*wanted.names, *present]))
     unnamed: dict[int, None] = {}
-    for file, header in headers if wanted.everything else ():
-        taken = {_position(name, header, file) for name in names}
-        for at, cell in enumerate(header):
-            if _UNNAMED.fullmatch(cell.strip()):
-                if at not in taken and (cell.strip() or any(header[at:])):
-                    unnamed[at + 1] = None
+    for header in headers if wanted.everything else ():
+        taken = set(map(header.position, names))
+        for at, cell in enumerate(header.cells[: named_width(header.cells)]):
+            if at not in taken and _UNNAMED.fullmatch(cell.strip()):
+                unnamed[at + 1] = None
             elif at not in taken:
                 names.append(cell.strip())
-    found = [{name: _position(name, header, file) for name in names} for file, header in headers]
+    found = [{name: header.position(name) for name in names} for header in headers]
     order = sorted(found[0], key=found[0].__getitem__)
     notes = []
     if unnamed:

@@ -2,9 +2,8 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
 from itertools import chain
 from typing import BinaryIO, cast
 
@@ -14,97 +13,20 @@ from betahat.errors import BetahatError
 from betahat.notes import Note, warn
 from betahat.rows.files.ahead import ahead
 from betahat.rows.files.batches import Batches, Places, Store
-from betahat.rows.files.columns import Conventions, Reading, column_notes, convert
+from betahat.rows.files.columns import Reading, column_notes
 from betahat.rows.files.delimited import open_stream, open_text
 from betahat.rows.files.header import all_columns, choose_columns
 from betahat.rows.files.options import Table
 from betahat.rows.files.parquet import read_parquet, verbatim_parquet
 from betahat.rows.files.paths import expand, kind_of
-from betahat.rows.files.sheet import LINE, Sheet, block_schema, data_blocks
+from betahat.rows.files.sheet import LINE, Sheet
 from betahat.rows.files.shortcut import Shortcut, parsed_survey
-from betahat.rows.files.survey import Cells, Survey, cells_of
+from betahat.rows.files.survey import Survey
+from betahat.rows.files.text import Block, Readings, Text
 from betahat.rows.files.totals import Sums
 from betahat.rows.wanted import Wanted
 
 STREAM_OPENING = 1000
-_UNUSED_ROWS = 20_000  # of the columns that are only consulted about conventions
-Readings = Mapping[str, Reading]
-
-
-@dataclass(frozen=True, eq=False)
-class _Block:
-    """Some data rows of a sheet, with the positions of the wanted columns."""
-
-    rows: pl.DataFrame
-    sheet: Sheet
-    positions: Mapping[str, int]
-    table: Table
-
-    @cached_property
-    def columns(self) -> dict[str, pl.Series]:
-        columns = self.rows.get_columns()
-        return {name: columns[at].alias(name) for name, at in self.positions.items()}
-
-    @cached_property
-    def cells(self) -> dict[str, Cells]:
-        """Of the wanted columns that are still text."""
-        text = {name: raw for name, raw in self.columns.items() if raw.dtype == pl.String}
-        numbered = pl.DataFrame({str(at): raw for at, raw in enumerate(text.values())})
-        return dict(zip(text, cells_of(numbered, self.table)))
-
-    @cached_property
-    def surveys(self) -> dict[str, Survey]:
-        return {name: cells.survey() for name, cells in self.cells.items()}
-
-    def unused_surveys(self) -> list[Survey]:
-        unused = set(range(len(self.sheet.header))) - set(self.positions.values())
-        text = self.rows.head(_UNUSED_ROWS).select(map(str, unused))
-        return [cells.survey() for cells in cells_of(text, self.table)]
-
-    def typed(self, readings: Readings) -> pl.DataFrame:
-        def place(row: int) -> str:
-            return self.sheet.place(self.rows[LINE][row])
-
-        columns = [
-            convert(self.cells[name], reading, name, place)
-            if name in self.cells
-            else self.columns[name].cast(reading.dtype)
-            for name, reading in readings.items()
-        ]
-        return pl.DataFrame(columns or None, height=self.rows.height)
-
-
-@dataclass(frozen=True)
-class _Text:
-    """Sheets, and where each has the wanted columns."""
-
-    sheets: Sequence[Sheet]
-    found: Sequence[Mapping[str, int]]
-    table: Table
-    wanted: Wanted
-
-    def blocks(
-        self, notes: list[Note], shortcut: Callable[[], Shortcut] = Shortcut
-    ) -> Iterator[_Block]:
-        """The data of all the sheets in turn; one empty block if there is none."""
-        levels = {level for trained in self.wanted.levels.values() for level in trained}
-        empty = True
-        for sheet, at in zip(self.sheets, self.found):
-            for rows in data_blocks(sheet, levels, lambda: shortcut().by_position(at), notes):  # noqa: B023
-                empty = False
-                yield _Block(rows, sheet, at, self.table)
-        if empty:
-            nothing = pl.DataFrame(schema=block_schema(len(self.sheets[0].header)))
-            yield _Block(nothing, self.sheets[0], self.found[0], self.table)
-
-    def decider(self, first: _Block) -> Callable[[Mapping[str, Survey]], Readings]:
-        unused, semicolons = cache(first.unused_surveys), first.sheet.sep == ";"
-
-        def decide(surveys: Mapping[str, Survey]) -> Readings:
-            conventions = Conventions(self.table, self.wanted, semicolons, surveys, unused)
-            return {name: conventions.reading(name) for name in surveys}
-
-        return decide
 
 
 @dataclass
@@ -119,8 +41,9 @@ class _Pass:
     store: Store = field(default_factory=Store)
     places: Places = field(default_factory=Places)
     sums: Sums = field(default_factory=Sums)
+    subtotal: Note | None = None
 
-    def run(self, first: _Block, rest: Iterator[_Block]) -> None:
+    def run(self, first: Block, rest: Iterator[Block]) -> None:
         """The first block is typed before the next is split, so that it can show a shortcut."""
         # A number such as -999 has many spellings, and Polars would compare only one.
         numeric_marks = any(re.search(r"\d", mark) for mark in first.table.na_values or ())
@@ -129,12 +52,15 @@ class _Pass:
             if not numeric_marks:
                 self.shortcut = Shortcut.after(self.surveys, self.readings)
 
+    def shortcut_at(self, positions: Mapping[str, int]) -> Shortcut:
+        return self.shortcut.by_position(positions)
+
     def stands_under(self, final: Readings) -> bool:
         return not self.failed and all(
             self.readings[name].covers(final[name], self.surveys[name]) for name in final
         )
 
-    def _add(self, block: _Block) -> None:
+    def _add(self, block: Block) -> None:
         self.places.add_lines(block.rows[LINE], block.sheet.unit, block.sheet.name)
         for name, values in () if self.final else block.columns.items():
             survey = block.surveys.get(name) or parsed_survey(values, self.readings[name].form)
@@ -148,6 +74,7 @@ class _Pass:
                 raise
             self.failed = True  # later cells may yet make this column text, or settle its form
         else:
+            self.subtotal = self.subtotal or block.subtotal_note(self.readings)
             self.sums.add(frame)
             self.store.add(frame)
 
@@ -164,8 +91,8 @@ def read(table: Table, wanted: Wanted) -> Batches:
     sheets = [_open(path, table, wanted) for path in paths]
     found, notes = choose_columns([(sheet.name, sheet.header) for sheet in sheets], wanted)
     notes += [note for sheet in sheets for note in sheet.notes]
-    text, done = _Text(sheets, found, table, wanted), _Pass()
-    blocks = text.blocks(notes, lambda: done.shortcut)
+    text, done = Text(sheets, found, table, wanted), _Pass()
+    blocks = text.blocks(notes, done.shortcut_at)
     first = next(blocks)
     decide = text.decider(first)
     done.readings = decide(first.surveys)
@@ -173,7 +100,7 @@ def read(table: Table, wanted: Wanted) -> Batches:
     surveys, readings = done.surveys, decide(done.surveys)
     if not done.stands_under(readings):
         done = _Pass(readings, surveys, final=True)
-        blocks = text.blocks([], lambda: done.shortcut)
+        blocks = text.blocks([], done.shortcut_at)
         done.run(next(blocks), blocks)
     store, places = done.store, done.places
     store.close()
@@ -182,7 +109,7 @@ def read(table: Table, wanted: Wanted) -> Batches:
             f"{places(places.rows - 1)} holds the sums of the rows above it; "
             "delete it, or if it is data, move it up"
         )
-    notes += column_notes(surveys, readings)
+    notes += [*column_notes(surveys, readings), *filter(None, [done.subtotal])]
     return Batches(tuple(readings), store.loaders, store.lengths, tuple(notes), places)
 
 
@@ -194,7 +121,7 @@ def read_verbatim(table: Table, wanted: Wanted) -> Iterator[pl.DataFrame]:
         return
     sheets = [_open(path, table, wanted) for path in paths]
     names, found = all_columns([sheet.header for sheet in sheets])
-    for block in _Text(sheets, found, table, wanted).blocks([]):
+    for block in Text(sheets, found, table, wanted).blocks([]):
         absent = pl.repeat(None, block.rows.height, dtype=pl.String, eager=True)
         at = block.positions
         yield pl.DataFrame({n: block.rows[:, at[n]] if n in at else absent for n in names})
@@ -205,7 +132,7 @@ def read_stream(stream: BinaryIO, table: Table, wanted: Wanted) -> Iterator[pl.D
     sheet = open_stream(cast(io.BufferedIOBase, stream), table, wanted)
     found, _ = choose_columns([(sheet.name, sheet.header)], wanted)
     left_out: list[Note] = []
-    text = _Text([sheet], found, table, wanted)
+    text = Text([sheet], found, table, wanted)
     blocks = text.blocks(left_out)
     gathered, rows = [], 0
     for block in blocks:

@@ -8,6 +8,7 @@ import polars as pl
 
 from betahat.errors import BetahatError
 from betahat.notes import Note
+from betahat.rows.files.header import named_width
 from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.files.totals import TOTAL, is_total
 
@@ -42,11 +43,6 @@ class Sheet:
 
     def place(self, line: int) -> str:
         return f"{self.unit} {line} of {self.name}"
-
-    @property
-    def named_width(self) -> int:
-        """The width without the unnamed columns that a closing separator leaves."""
-        return max((at + 1 for at, cell in enumerate(self.header) if cell.strip()), default=1)
 
 
 def data_blocks(
@@ -120,7 +116,7 @@ def _is_remark(cells: list[str | None], fields: int) -> bool:
 
 
 def _check_widths(block: pl.DataFrame, sheet: Sheet) -> None:
-    wrong = ~block[FIELDS].is_between(sheet.named_width, len(sheet.header))
+    wrong = ~block[FIELDS].is_between(named_width(sheet.header), len(sheet.header))
     if wrong.any():
         *_, line, fields = block.filter(wrong).row(0)
         way_out = "mend or delete the line"

@@ -12,7 +12,6 @@ import polars as pl
 from betahat.rows.files import forms
 from betahat.rows.files.forms import BOOLEAN, COMMA, ISO_DATE, POINT, Form
 from betahat.rows.files.options import Table
-from betahat.rows.files.totals import TOTAL
 
 ERROR_MARKS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
 NA_MARKS = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "<NA>"})
@@ -36,7 +35,6 @@ class Survey:
     alike: int = 0  # cells that look like numbers or dates, such as "$12", even if none parses
     huge: int = 0  # blocks with a number whose last digits a float loses
     marks: Counter[str] = field(default_factory=Counter)
-    totals: Counter[str] = field(default_factory=Counter)
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
@@ -58,7 +56,8 @@ def among(cells: pl.Series, texts: frozenset[str] | set[str]) -> pl.Series:
 def tidy(cells: pl.Series) -> pl.Series:
     """Without outer spaces, and with one spelling for each accented letter."""
     cells = cells.str.strip_chars(" \t\r\n\0\u00a0\u202f\u2009\u3000\u200b\ufeff")
-    return cells.str.normalize("NFC")
+    is_ascii = cells.str.len_bytes().sum() == cells.str.len_chars().sum()
+    return cells if is_ascii else cells.str.normalize("NFC")
 
 
 def cells_of(text: pl.DataFrame, table: Table) -> list["Cells"]:
@@ -102,6 +101,11 @@ class Cells:
         counted = cells.drop_nulls().value_counts()
         return counted.hstack([tidy(counted["cell"]).alias("text")])
 
+    @property
+    def text(self) -> pl.Series:
+        """Every cell, tidied. The distinct ones show whether there is anything to do."""
+        return self.raw if self.others["cell"].equals(self.others["text"]) else tidy(self.raw)
+
     @cached_property
     def marks(self) -> Counter[str]:
         """How often each possible spelling of a missing value occurs, "" included."""
@@ -113,7 +117,10 @@ class Cells:
         if numbers.count():
             kept = self.without_declared(numbers).fill_nan(None)
             marked |= numbers.is_not_null() & kept.is_null()
-        return _tally(self.others, marked)
+        tally: Counter[str] = Counter()
+        for mark, count in zip(text.filter(marked), self.others["count"].filter(marked)):
+            tally[mark] += count
+        return tally
 
     @cached_property
     def words(self) -> pl.DataFrame:
@@ -141,10 +148,10 @@ class Cells:
             whole += int(counts.filter(dated & ~text.str.contains(":", literal=True)).sum())
             # A few repeated cells, such as "10 mg" and "20 mg", are levels.
             varied = len(text) > min(_MANY_LEVELS, max(2, (present - plain) / 2))
-            decorated = text.str.contains(forms.DECORATED) if varied else dated
+            pattern = forms.DECORATED if varied else forms.BOUND
+            decorated = text.str.contains(pattern) if varied or plain else dated
             alike += int(counts.filter(dated | decorated).sum())
-        totals = _tally(words, text.str.contains(TOTAL))
-        return Survey(present, +fitting, plain, whole, alike, huge, self.marks, totals)
+        return Survey(present, +fitting, plain, whole, alike, huge, self.marks)
 
     def _plain_in(self, form: Form) -> int:
         """How many plain numbers are also in this form; 0 as soon as a few show it hopeless."""
@@ -167,10 +174,3 @@ class Cells:
 
 
 _NO_OTHERS = pl.DataFrame(schema={"cell": pl.String, "count": pl.UInt32, "text": pl.String})
-
-
-def _tally(counted: pl.DataFrame, chosen: pl.Series) -> Counter[str]:
-    tally: Counter[str] = Counter()
-    for text, count in zip(counted["text"].filter(chosen), counted["count"].filter(chosen)):
-        tally[text] += count
-    return tally

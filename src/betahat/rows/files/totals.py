@@ -5,8 +5,12 @@ from collections.abc import Collection, Sequence
 
 import polars as pl
 
-TOTAL = r"(?i)^((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme)\s*:?$"
-_AVERAGE = r"(?i)^(mean|average)\s*:?$"
+_WORD = "((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme)"
+TOTAL = rf"(?i)^{_WORD}\s*:?$"
+_STATISTIC = r"(?i)^(mean|average|median)\s*:?$"
+_SPREAD = r"(?i)^(sd|std|min|max)\s*:?$"  # only below a statistic: SD is also a state
+# "Total sales", a spreadsheet's "East Total", or the margin of a pivot table.
+_SUBTOTAL = rf"^(All|Overall)$|(?i)^\s*{_WORD}\b| total\s*$"
 
 
 def is_total(
@@ -21,11 +25,22 @@ def is_total(
         return False
     at, cell = words[0]
     label = cell.strip()
+    statistic = re.match(_STATISTIC, label) or (
+        re.match(_SPREAD, label)
+        and above[0]["0"].tail(4).cast(pl.String).str.contains(_STATISTIC).any()
+    )
     return (
-        bool(re.match(TOTAL, label) or (at == 0 and re.match(_AVERAGE, label)))
+        bool(re.match(TOTAL, label) or (at == 0 and statistic))
         and label not in levels
         and not any((rows[str(at)].cast(pl.String) == cell).any() for rows in above)
     )
+
+
+def first_subtotal(cells: pl.Series) -> int | None:
+    """Where a label first speaks of a total. It may be a name, so the row stays, with a note."""
+    if cells.dtype != pl.String:
+        return None
+    return next(iter(cells.str.contains(_SUBTOTAL).arg_true()), None)
 
 
 class Sums:
