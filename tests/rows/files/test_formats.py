@@ -74,7 +74,7 @@ def test_parquet_is_sliced_across_row_groups_and_files(load, tmp_path, monkeypat
     pl.DataFrame({"^x$": ["c"], "Y": [0.5]}).write_parquet(tmp_path / "b.parquet")
     values, found = load(tmp_path / "*.parquet")
     assert values == {"y": [*range(1000), 0.5], "^x$": ["NA", "b"] * 500 + ["c"]}
-    assert max(found.lengths) == 256
+    assert max(found.lengths) == 512
     assert pickle.loads(pickle.dumps(found.loaders[-1]))().rows() == [(0.5, "c")]
     assert found.place(1000) == f"row 1 of {tmp_path / 'b.parquet'}"
     pl.DataFrame({"y": [1], "z": [2]}).write_parquet(tmp_path / "c.parquet")

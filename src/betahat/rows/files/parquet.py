@@ -14,7 +14,7 @@ from betahat.rows.files.options import Table
 from betahat.rows.files.paths import reading
 from betahat.rows.wanted import Wanted
 
-_MAPPED_BYTES = 32 << 20
+_MAPPED_BYTES = 24 << 20
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,8 @@ def _slices(files: list[_File], names: list[str], found: list[dict[str, int]]) -
         )
         for name in names
     }
-    step = max(1, 2 * batches.BATCH_BYTES // (8 * max(1, len(names))))
+    # A page that two slices share is decompressed twice, so they are as large as memory allows.
+    step = max(1, 4 * batches.BATCH_BYTES // (8 * max(1, len(names))))
     slices = []
     for file, columns in zip(files, found):
         path = os.path.abspath(file.path)  # a worker may have another working folder
