@@ -11,6 +11,7 @@ NOISE = np.pi / np.sqrt(3)
 SIGNAL = np.sqrt(3) * NOISE
 CORRELATION = 0.7
 TEST_ROWS = 5_000
+BLOCK_ROWS = 5_000  # transposing is quick while a block stays in the cache
 
 
 def shape(n, p, shrink):
@@ -19,11 +20,14 @@ def shape(n, p, shrink):
 
 def columns(rng, n, p):
     """Gaussian columns of variance 1, with correlation 0.7^|i - j|."""
-    X = rng.standard_normal((p, n))
-    for previous, column in pairwise(X):
-        column *= np.sqrt(1 - CORRELATION**2)
-        column += CORRELATION * previous
-    return np.ascontiguousarray(X.T)
+    X = np.empty((n, p))
+    for start in range(0, n, BLOCK_ROWS):
+        block = rng.standard_normal((p, min(BLOCK_ROWS, n - start)))
+        for previous, column in pairwise(block):
+            column *= np.sqrt(1 - CORRELATION**2)
+            column += CORRELATION * previous
+        X[start : start + BLOCK_ROWS] = block.T
+    return X
 
 
 def responses(rng, signal):

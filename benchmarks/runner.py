@@ -18,8 +18,8 @@ from benchmarks.data import load, save
 
 HERE = Path(__file__).parent
 WARM_UP_SHRINK = 100
-MARGIN = 1.1  # a peer is stopped a little after the time that meets its target
-LONGEST = 100.0  # seconds, for a peer's call and for anything between calls
+MARGIN = 1.02  # a peer is stopped a little after the time that meets its target
+LONGEST = 120.0  # seconds, for a peer's call and for anything between calls
 R_PACKAGE_MISSING = 3
 
 

@@ -94,14 +94,10 @@ def adelie(data, timed, classes=False, **tolerances):
 
 
 def skglm(data, timed):
-    from skglm.datafits import Quadratic
-    from skglm.penalties import L1
-    from skglm.solvers import AndersonCD
-    from skglm.utils.jit_compilation import compiled_clone
+    from skglm import Lasso
 
-    loss, penalty = compiled_clone(Quadratic()), compiled_clone(L1(1.0))
     with timed:
-        _, coefs, _ = AndersonCD(tol=1e-4).path(data.X, data.y, loss, penalty, data.penalties)
+        _, coefs, *_ = Lasso().path(data.X, data.y, data.penalties)
     return {"coefs": coefs[:-1].T}
 
 
