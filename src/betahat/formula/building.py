@@ -32,7 +32,8 @@ def training_rows(design: Design, survey: Survey) -> Rows:
         and not tally.summaries["distinct", roles.order].declared
     ):
         raise BetahatError(
-            f"order needs numbers or dates, but {roles.order!r} holds text ({listing(times.known.labels, 3)})"
+            f"order needs numbers or dates, but {roles.order!r} holds text "
+            f"({listing(times.known.labels, 3)})"
         )
     clean = tally.n_used == survey.chunks.n_rows and not design.cleaning.fills
     build = partial(_training_block, design, None if clean else survey.plan, groups, times)
@@ -176,7 +177,8 @@ def _refuse_unseen(levels: Levels, chunk: Chunk, way_out: str) -> None:
         column = evaluate(parse(levels.expression), chunk).as_categories()
         raise BetahatError(
             f"column {levels.name!r} has the level {column.labels[column.codes[row]]!r} in "
-            f"{chunk.where(row)}, which the model never saw (it knows {listing(levels.labels)}); {way_out}"
+            f"{chunk.where(row)}, which the model never saw (it knows {listing(levels.labels)}); "
+            f"{way_out}"
         )
 
 
@@ -184,6 +186,14 @@ def _as_trained(column: Column, name: str, kind: str) -> Column:
     """Read ISO text as the dates it stands for, and never take a date for a plain number."""
     if kind == "number" and isinstance(column, Numbers) and column.is_date:
         raise BetahatError(f"column {name!r} holds dates, but held plain numbers in training")
+    if kind == "date" and isinstance(column, Numbers) and not column.is_date:
+        if column.missing().all():
+            return column
+        # A spreadsheet's day numbers start in 1900, and would be 70 years out.
+        raise BetahatError(
+            f"column {name!r} held dates in training, but holds plain numbers; write them as "
+            "dates, such as 2024-01-31"
+        )
     if kind != "date" or not isinstance(column, Categories):
         return column
     try:

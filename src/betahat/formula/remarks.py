@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator
 
 from betahat.errors import listing
@@ -22,7 +23,8 @@ def data_notes(design: Design, survey: Survey) -> Iterator[Note]:
         yield Note(
             "many_dropped",
             f"{dropped:,} of {total:,} rows ({dropped / total:.0%}) were dropped for missing "
-            f'values, most in {emptiest(survey.tally)}. missing="fill" keeps rows that only miss a predictor.',
+            f'values, most in {emptiest(survey.tally)}. missing="fill" keeps rows that only miss a '
+            "predictor.",
         )
     if survey.filled:
         yield Note(
@@ -44,12 +46,14 @@ def _level_notes(levels: Levels, declared: bool) -> Iterator[Note]:
     text = [level for level in levels.labels if isinstance(level, str)]
     spellings: dict[str, list[str]] = {}
     for level in text:
-        spellings.setdefault(" ".join(level.casefold().split()), []).append(level)
+        plain = unicodedata.normalize("NFKC", level).casefold().rstrip(".")
+        spellings.setdefault(" ".join(plain.split()), []).append(level)
     if alike := next((found for found in spellings.values() if len(found) > 1), None):
         yield Note(
             "similar_levels",
-            f"Column {levels.name!r} has the levels {listing(alike)}, which differ only in case or "
-            "spacing. They were kept apart; correct the data if they mean the same.",
+            f"Column {levels.name!r} has the levels {listing(alike)}, which differ only in case, "
+            "spacing or a closing point. They were kept apart; correct the data if they mean the "
+            "same.",
         )
     if (
         not declared
@@ -58,6 +62,7 @@ def _level_notes(levels: Levels, declared: bool) -> Iterator[Note]:
     ):
         yield Note(
             "numbers_as_text",
-            f"Column {levels.name!r} is text, so each of its {len(text):,} values ({listing(text, 3)}) "
+            f"Column {levels.name!r} is text, so each of its {len(text):,} values "
+            f"({listing(text, 3)}) "
             "is a level. Convert it to numbers or dates for a slope, or write C() around it.",
         )
