@@ -42,9 +42,18 @@ _INVERSES: dict[str, Callable[[Array], Array]] = {
     "tanh": lambda z: np.arctanh(np.clip(z, -1, 1)),
 }
 _OPERATORS: dict[str, Any] = {
-    "+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide,
-    "<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal,
-    "==": np.equal, "!=": np.not_equal, "&": np.logical_and, "|": np.logical_or,
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+    "&": np.logical_and,
+    "|": np.logical_or,
 }
 _OPPOSITES = {"+": "-", "-": "+", "*": "/", "/": "*"}
 
@@ -87,7 +96,8 @@ def numbers(node: Node, chunk: Chunk) -> Array:
         causes = [f"{name} is {c.values[row]:g}" for name, c in inputs if isinstance(c, Numbers)]
         raise BetahatError(
             f"{render(node)} has no finite value in {chunk.where(row)}"
-            f"{', where ' + ' and '.join(causes) if causes else ''}; drop the row or change the term"
+            f"{', where ' + ' and '.join(causes) if causes else ''}; drop the row or change the "
+            "term"
         )
     return values
 
@@ -156,14 +166,14 @@ def _compute(node: Node, chunk: Chunk) -> Any:
             matches = np.array([str(level) == text for level in column.labels] + [False])
             return (matches[column.codes] == (sign == "==")).astype(np.float64)
         case Chain(first, rest):
-            value = _compute(first, chunk)
+            total = _compute(first, chunk)
             for operator, operand in rest:
                 other = _compute(operand, chunk)
-                result = _OPERATORS[operator](value, other)
-                # A comparison must not turn an undefined value into a plain 0.
-                undefined = result.dtype == bool and np.isnan(value + 0.0 * np.sign(other))
-                value = np.where(undefined, np.nan, result) if result.dtype == bool else result
-            return value
+                result = _OPERATORS[operator](total, other)
+                # A comparison must not turn an undefined total into a plain 0.
+                undefined = result.dtype == bool and np.isnan(total + 0.0 * np.sign(other))
+                total = np.where(undefined, np.nan, result) if result.dtype == bool else result
+            return total
         case Call(function):
             return FUNCTIONS[function](_compute(children(node)[0], chunk))
         case Negated(operand):

@@ -182,6 +182,7 @@ def _reference(variable: Node, levels: Levels) -> int:
     known = [str(level) for level in levels.labels]
     if text not in known:
         raise BetahatError(
-            f"{render(variable)}: {levels.name!r} has no level {text!r} in the rows used, only {listing(known)}"
+            f"{render(variable)}: {levels.name!r} has no level {text!r} in the rows used, only "
+            f"{listing(known)}"
         )
     return known.index(text)

@@ -125,7 +125,10 @@ class Design:
 
     def explain_width(self) -> str:
         widest = max(self.terms, key=lambda term: term.width)
-        return f"the formula makes {self.n_columns:,} columns, {widest.width:,} of them from {widest.name!r}"
+        return (
+            f"the formula makes {self.n_columns:,} columns, {widest.width:,} of them from "
+            f"{widest.name!r}"
+        )
 
     def original_scale(self, predictions: Array) -> Array:
         return undo(parse(self.response), predictions)

@@ -1,4 +1,4 @@
-"""Coefficients of centred powers and products, restated for ordinary ones by the binomial theorem."""
+"""Coefficients of centred powers and products, restated for ordinary ones (binomial theorem)."""
 
 from __future__ import annotations
 

@@ -87,7 +87,8 @@ class Tally:
         for name, kind in other.kinds.items():
             if self.kinds.setdefault(name, kind) != kind:
                 raise BetahatError(
-                    f"column {name!r} holds {kind} in some parts of the data and {self.kinds[name]} in others"
+                    f"column {name!r} holds {kind} in some parts of the data and "
+                    f"{self.kinds[name]} in others"
                 )
         for key, summary in other.summaries.items():
             self.summaries[key] = (
@@ -162,7 +163,7 @@ def survey(
     if not chunks.n_rows:
         raise BetahatError("the data has no rows")
     terms = formula.expand([name for name in chunks.names if name not in roles.columns])
-    plan, filled = Plan(terms, roles, classes=classes), {}
+    plan, filled = Plan(terms, roles, classes=classes), dict[str, int]()
     if missing == "fill":
         plan, filled = _with_fills(plan, chunks)
     tally = chunks.source.reduce(partial(_tally, plan), Tally.merge) or Tally()
@@ -214,10 +215,10 @@ def _summaries(plan: Plan, chunk: Chunk) -> dict[Any, Any]:
             found["spread", node] = Spread.of(numbers(node, chunk), mass)
     for name in filter(None, (plan.roles.groups, plan.roles.order)):
         labels = chunk.columns[name]
-        is_numeric = isinstance(labels, Numbers)
-        found["distinct", name] = (
-            [np.unique(labels.values)] if is_numeric else LevelMasses.of(labels, None)
-        )  # type: ignore[union-attr, arg-type]
+        if isinstance(labels, Numbers):
+            found["distinct", name] = [np.unique(labels.values)]
+        else:
+            found["distinct", name] = LevelMasses.of(labels, None)
     return found
 
 

@@ -159,7 +159,7 @@ class Rows:
             require_finite(block.x, block.index, self.names, self.place)
             largest = np.maximum(largest, abs(block.x.to_sparse()).max(axis=0).toarray().ravel())
         too_large = largest.max(initial=0) > 1e140
-        culprit = f"column {self.names[largest.argmax()]!r}" if too_large else "the response"
+        culprit = f"column {self.names[int(largest.argmax())]!r}" if too_large else "the response"
         raise BetahatError(f"{culprit} is too large to square; express it in larger units")
 
     @property
@@ -197,7 +197,7 @@ def take_chosen(chosen: Ints, piece: Any) -> list[Any]:
 def take_index(index: range | Ints, rows: Ints | slice) -> range | Ints:
     if isinstance(index, range) and not isinstance(rows, slice):
         return rows + index.start
-    return index[rows]  # type: ignore[index]
+    return index[rows]  # type: ignore[return-value]
 
 
 def as_array(index: range | Ints) -> Ints:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -33,13 +34,20 @@ class Folds:
     def __len__(self) -> int:
         return len(self.train)
 
+    def split(self, fold: int) -> tuple[Rows, Rows]:
+        """The rows to train on, and those to test on."""
+        return self.only(self.train[fold]), self.only(self.test[fold])
+
+    def cell_of_each_row(self) -> Ints:
+        return np.concatenate(list(self.rows.each(attrgetter("cell"))))
+
     def only(self, cells: Mask) -> Rows:
         """The rows of some cells, such as `train[fold]`."""
         return self.rows.map(partial(_in_cells, cells), n_rows=int(self.sizes[cells].sum()))
 
 
 def make_folds(rows: Rows, cv: Any, seed: int) -> Folds:
-    """Folds for `cv`: "auto", a count, "loo", a label per row, (train, test) pairs or a splitter."""
+    """`cv` is "auto", a count, "loo", a label per row, (train, test) pairs or a splitter."""
     if rows.n_rows < 2:
         raise BetahatError(
             "cross-validation needs at least 2 rows, but there is 1 sample; fix the setting"

@@ -92,7 +92,6 @@ def array_rows(
     counts: Any = None,
     groups: Any = None,
     order: Any = None,
-    offset: Any = None,
 ) -> Rows:
     n = len(x)
     if not n or not x.n_columns:
@@ -102,8 +101,6 @@ def array_rows(
     block = Block(
         x, y, range(n), _masses(sample_weight, "sample_weight", n), _masses(counts, "counts", n)
     )
-    if offset is not None:
-        block.offset = as_numbers(offset, "offset", n)
     rows = Rows(Source.of([block]), as_float, names, n, n, weighted=block.weight is not None)
     if groups is not None:
         block.group, labels = as_ranks(groups, "groups", n)
@@ -170,7 +167,7 @@ def _real(values: Any, name: str) -> Array:
     try:
         array = np.asarray(values)
         if np.ma.isMaskedArray(values):
-            array = values.astype(np.float64).filled(np.nan)
+            array = np.ma.filled(values.astype(np.float64), np.nan)
         if array.dtype.kind in "Mm":
             return as_column(array.ravel(), name).values.reshape(array.shape)  # type: ignore[union-attr]
         if array.dtype.kind != "c":

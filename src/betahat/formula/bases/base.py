@@ -12,7 +12,7 @@ from betahat.formula.pieces import Parts, Piece
 
 @dataclass(frozen=True, eq=False)
 class Seen:
-    """A basis's inputs in the training rows, a value per input. The response is never among them."""
+    """A basis's inputs in the training rows, a value for each. The response is not among them."""
 
     low: Array
     high: Array

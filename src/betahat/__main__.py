@@ -1,0 +1,5 @@
+"""`python -m betahat` is the `betahat` command."""
+
+from betahat.cli import main
+
+main()

@@ -1,0 +1,37 @@
+"""Least squares with more columns than rows: the best fit with the least standardised slopes."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from betahat.arrays import Array
+from betahat.rows.blocks import Rows
+from betahat.rows.matrix import Matrix
+from betahat.solvers.linear import Linear
+from betahat.solvers.moments import Moments, block_moments
+from betahat.solvers.samples import Held
+
+MOST_WORK = 1e11  # rows² × columns: about a minute
+MOST_CELLS = 2e8
+
+
+def minimum_norm(rows: Rows, intercept: bool) -> tuple[Linear, Moments, Array, int]:
+    """The predictor, the responses' moments, each one's RSS, and the rank with the intercept."""
+    block = rows.gather()
+    responses = block_moments(replace(block, x=Matrix(np.empty((len(block), 0)))))
+    y = block.target.reshape(len(block), -1)
+    held = Held.of(replace(block, y=y[:, 0], offset=None), rows, intercept)
+    data, root = held.standardised(True, intercept), np.sqrt(held.mass)[:, None]
+    z = (held.x if isinstance(held.x, np.ndarray) else held.x.toarray()) - data.mean
+    z /= data.scale
+    z *= root
+    y = root * ((y - responses.shift) - responses.offset if intercept else y)
+    # Columns far from the origin were rounded before they were centred, which blurs the rank.
+    blur = np.finfo(float).eps * max(*z.shape, np.max(abs(data.centre) / data.scale))
+    coefs, _, rank, _ = np.linalg.lstsq(z, y, rcond=min(blur, 1e-6))
+    slopes = coefs / data.scale[:, None]
+    levels = responses.mean * intercept - data.mean @ slopes
+    rss = np.sum((y - z @ coefs) ** 2, axis=0)
+    return Linear(data.centre, np.vstack([levels, slopes])), responses, rss, int(rank) + intercept

@@ -1,0 +1,123 @@
+"""`fit` and `design`: from a formula and a table to a model, or to its matrix."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, TypeVar, overload
+
+from betahat.errors import BetahatError
+from betahat.formula.building import training_rows
+from betahat.formula.cleaning import Roles
+from betahat.formula.design import Design
+from betahat.formula.remarks import data_notes
+from betahat.formula.survey import Survey, survey
+from betahat.formula.syntax import Name
+from betahat.formula.terms import Formula
+from betahat.models import class_names, model_class
+from betahat.models.base import Estimator
+from betahat.models.settings import flag
+from betahat.rows.blocks import Rows, require_memory
+
+if TYPE_CHECKING:
+    import polars as pl
+
+M = TypeVar("M", bound=Estimator)
+
+
+@overload
+def fit(formula: str, data: Any, model: M, **keywords: Any) -> M: ...
+@overload
+def fit(formula: str, data: Any, model: None = None, **keywords: Any) -> Any: ...
+def fit(  # type: ignore[misc]
+    formula: str,
+    data: Any,
+    model: Estimator | None = None,
+    *,
+    missing: str = "drop",
+    weights: str | None = None,
+    counts: str | None = None,
+    groups: str | None = None,
+    order: str | None = None,
+) -> Any:
+    """Fit a copy of `model`, and check its residuals.
+
+    Args:
+        formula: Such as "y ~ x + log(z) + region".
+        data: A path or glob, a `table(...)`, a data frame, or a dict of columns.
+        model: By default `LeastSquares`, or `Logistic` for a text, boolean, categorical or 0/1
+            response.
+        missing: "drop" the rows that miss a value, or "fill" the value in.
+        weights: A column of inverse variances; for classes, of sampling weights.
+        counts: A column saying how many times each row occurred.
+        groups: A column that marks rows belonging together: folds keep them whole, and errors
+            are clustered.
+        order: A column of times: folds only predict forward, and errors are Newey–West.
+    """
+    classes = None if model is None else require_model(model)._response == "classes"
+    roles = Roles(weights, counts, groups, order)
+    surveyed = survey(Formula.parse(formula), data, roles, missing, classes)
+    return fit_surveyed(default_model(surveyed) if model is None else model, surveyed)
+
+
+def design(formula: str, data: Any, *, missing: str = "drop") -> pl.DataFrame:
+    """The columns that least squares would report, with a row for each row that it would use."""
+    import polars as pl
+
+    surveyed = survey(Formula.parse(formula), data, Roles(), missing)
+    learnt = Design.learn(surveyed, "literal", intercept=True, classes=surveyed.response_is_classes)
+    rows = training_rows(learnt, surveyed)
+    require_memory(8 * rows.n_rows * rows.n_columns, rows)
+    x, first = rows.gather().x.with_ones().to_dense(), 0 if learnt.intercept else 1
+    names = ["intercept", *learnt.names][first:]
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise BetahatError(
+            f"two columns of the design would be named {twice!r}; remove or rename one"
+        )
+    return pl.DataFrame(dict(zip(names, x.T[first:])))
+
+
+def fit_surveyed(model: M, surveyed: Survey) -> M:
+    learnt, rows = prepare(model, surveyed)
+    result = model._checked(model._solve(rows, learnt), rows, learnt)
+    result = replace(
+        result,
+        notes=(*data_notes(learnt, surveyed), *result.notes),
+        statistics=result.statistics | {"rows_dropped": surveyed.tally.n_dropped},
+    )
+    return type(model)(**model.get_params())._adopt(learnt, result)
+
+
+def prepare(model: Estimator, surveyed: Survey) -> tuple[Design, Rows]:
+    """The design as this model codes it, and the training rows."""
+    intercept, classes = flag("intercept", model.intercept), model._response == "classes"
+    response = surveyed.formula.response
+    if not classes and isinstance(response, Name) and surveyed.tally.kinds[response.name] == "text":
+        raise BetahatError(
+            f"the response {response.name!r} holds text, and {type(model).__name__} needs numbers; "
+            "for classes use Logistic, which takes a penalty too"
+        )
+    learnt = Design.learn(surveyed, model._coding(), intercept, classes)
+    return learnt, training_rows(learnt, surveyed)
+
+
+def fit_named(
+    formula: str, data: Any, name: str | None, settings: dict[str, Any], missing: str, roles: Roles
+) -> Estimator:
+    """As `fit`, for a model given by its name at the command line."""
+    names = class_names(name)
+    classes = model_class(names[0])._response == "classes" if len(names) == 1 else None
+    surveyed = survey(Formula.parse(formula), data, roles, missing, classes)
+    return fit_surveyed(default_model(surveyed, name).set_params(**settings), surveyed)
+
+
+def default_model(surveyed: Survey, name: str | None = None) -> Estimator:
+    """Where a name covers both numbers and classes, the response decides."""
+    names = class_names(name)
+    return model_class(names[-1 if surveyed.response_is_classes else 0])()
+
+
+def require_model(model: Any) -> Estimator:
+    if not isinstance(model, Estimator):
+        raise BetahatError(f"model must be a betahat model, such as bh.Lasso(), not {model!r}")
+    return model
