@@ -22,6 +22,7 @@ _HOMES = {
     "BestSubset": "models.subset",
     "PCR": "models.pcr",
     "BayesianLinear": "models.bayes",
+    "GaussianProcess": "models.gaussian_process",
 }
 __all__ = list(_HOMES)
 
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from betahat.errors import BetahatError as BetahatError
     from betahat.errors import BetahatWarning as BetahatWarning
     from betahat.models.bayes import BayesianLinear as BayesianLinear
+    from betahat.models.gaussian_process import GaussianProcess as GaussianProcess
     from betahat.models.lasso import ElasticNet as ElasticNet
     from betahat.models.lasso import Lasso as Lasso
     from betahat.models.least_squares import LeastSquares as LeastSquares

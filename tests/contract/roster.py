@@ -38,6 +38,7 @@ MEMBERS = [
     Member("BestSubset"),
     Member("PCR"),
     Member("BayesianLinear", weights_repeat_rows=False),
+    Member("GaussianProcess", weights_repeat_rows=False),
 ]
 
 every_model = pytest.mark.parametrize("member", MEMBERS, ids=str)

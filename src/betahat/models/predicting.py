@@ -44,7 +44,7 @@ def interval_spread(result: Result, of: str, level: float) -> float:
         )
     if of == "observation" and result.noise is None:
         raise NoSuchResult("this fit left no honest estimate of the noise, so it has no intervals")
-    return critical_value(level, result.covariance.df if result.covariance else np.inf)
+    return critical_value(level, getattr(result.covariance or result.predictor, "df", np.inf))
 
 
 def bounds(multiple: float, with_noise: bool, result: Result, block: Block) -> Array:

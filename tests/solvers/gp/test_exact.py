@@ -131,14 +131,14 @@ def test_gradient_matches_differences(text, intercept):
     layout = {"inputs": np.array([0, 1, 2, 2, 2]), "categorical": np.array([False, False, True])}
     small = fit(x[:4], y[:4], text, **layout)
     rows = fit(x, y, small.kernel, noise_variance=1, weight=rng.uniform(1, 2, 260), **layout)
-    values = rng.uniform(0.7, 2, len(rows._kernel.values))
+    values = rng.uniform(0.7, 2, len(rows.covariance.values))
 
     def evidence(step):
-        kernel = rows._kernel.with_values(values * np.exp(step))
+        kernel = rows.covariance.with_values(values * np.exp(step))
         return exact.log_evidence(kernel, rows.data, intercept)
 
     slopes = [(evidence(h) - evidence(-h)) / 2e-6 for h in 1e-6 * np.eye(len(values))]
-    found = exact.evidence_and_gradient(rows._kernel.with_values(values), rows.data, intercept)
+    found = exact.evidence_and_gradient(rows.covariance.with_values(values), rows.data, intercept)
     np.testing.assert_allclose(found[1], slopes, rtol=1e-6, atol=1e-6)
 
 

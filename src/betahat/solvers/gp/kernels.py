@@ -20,6 +20,7 @@ from betahat.solvers.gp.observations import Columns
 # No row's noise variance falls below this share of its prior variance, or rounding would decide
 # the factorisation. The two add in quadrature, which leaves ordinary noise untouched.
 JITTER = 1e-10
+FARTHEST = 100  # the most that a covariance decays, in e-folds
 _MATERN_ORDER = {"matern12": 1, "matern32": 3, "matern52": 5}
 
 
@@ -39,14 +40,17 @@ class Kernel:
     def with_values(self, values: Array) -> "Kernel":
         return Kernel(replace(self.expression, values=values[:-1]), float(values[-1]), self.columns)
 
+    def per_input(self, setting: str) -> Array:
+        """Periods or length scales: a row per part, a column per input. A periodic kernel's
+        length scale has no units, so is left out.
+        """
+        parts = [part for part in self.expression.parts if setting in part.slots]
+        rows = [self._get(p, setting) for p in parts if setting == "period" or p.name != "periodic"]
+        return np.reshape(rows, (len(rows), len(self.columns.categorical)))
+
     def length_scales(self) -> Array:
-        """Each input's shortest length scale. A periodic kernel's has no units, so is left out."""
-        scales = [
-            self._get(part, "length_scale")
-            for part in self.expression.parts
-            if part.name not in ("periodic", "linear")
-        ]
-        return np.min([np.full(len(self.columns.categorical), np.inf), *scales], axis=0)
+        """Each input's shortest."""
+        return self.per_input("length_scale").min(0, initial=np.inf)
 
     def matrix(self, a: Array, b: Array) -> Array:
         return self._combine([self._evaluate(part, a, b)[0] for part in self.expression.parts])
@@ -146,7 +150,7 @@ class Kernel:
 
 def _decay(exponent: Array, variance: float) -> Array:
     """variance × exp(-exponent), held off the subnormal numbers that slow a factorisation."""
-    decay = np.minimum(exponent, 100)
+    decay = np.minimum(exponent, FARTHEST)
     np.exp(np.negative(decay, out=decay), out=decay)
     decay *= variance
     return decay
@@ -155,8 +159,9 @@ def _decay(exponent: Array, variance: float) -> Array:
 def _matern(order: int, squared: Array, variance: float) -> tuple[Array, Array, Array]:
     """Smoothness order / 2. In place of s this returns r = √(order × s), which its slope needs."""
     squared *= order
-    r = np.sqrt(squared, out=squared)
-    decay = _decay(r, variance)
+    r = np.sqrt(squared.clip(max=FARTHEST**2, out=squared), out=squared)
+    decay = np.exp(-r)
+    decay *= variance
     if order == 1:
         return decay, r, decay
     value = r + 1 if order == 3 else (r * (1 / 3) + 1) * r + 1

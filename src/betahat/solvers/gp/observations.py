@@ -42,6 +42,25 @@ class Observations:
     def take(self, rows: Ints) -> "Observations":
         return Observations(**{name: column[rows] for name, column in vars(self).items()})
 
+    def find(self, x: Array) -> Ints:
+        """Where each point is among the inputs; -1 if it isn't."""
+        group = np.unique(np.vstack([self.x, x]), axis=0, return_inverse=True)[1].ravel()
+        place = np.full(len(group), -1)
+        place[group[: len(self)]] = np.arange(len(self))
+        return place[group[len(self) :]]
+
+    def uncollapse(
+        self, left_out: Array, group: Ints, y: Array, weight: Array
+    ) -> tuple[Array, Array]:
+        """Single rows' residuals and 1 - their leverages, from those of the inputs in `group`.
+
+        A row has its weight's share of its input's leverage. 1 - leverage is NaN where it is 0.
+        """
+        residual, room = left_out[group].T
+        share = np.minimum(weight / self.weight[group], 1)
+        room = 1 - share + share * room
+        return y - self.y[group] + residual, np.where(room > 0, room, np.nan)
+
     def within(self, noise: float) -> tuple[float, float]:
         """The log density of the rows about their inputs' means, and its slope in log σ²."""
         repeats, squares = self.repeats.sum(), self.scatter.sum() / noise

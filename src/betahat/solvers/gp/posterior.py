@@ -18,7 +18,7 @@ from betahat.solvers.gp.observations import Observations
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class TrendBasis:
     knots: Array
     whitener: Array  # L⁻ᵀ of the knots' covariance, so that their coefficients are N(0, I)
     intercept: bool
@@ -31,7 +31,7 @@ class Basis:
 
 @dataclass(frozen=True, eq=False)
 class Trend:
-    basis: Basis
+    basis: TrendBasis
     coefs: Array  # the posterior mean
     root: Array  # root @ root.T is the posterior covariance
 
@@ -42,12 +42,12 @@ class Patch:
 
     kernel: Kernel
     data: Observations
-    basis: Basis
+    basis: TrendBasis
     design: Array  # the basis at the rows
     factor: Array
 
     @classmethod
-    def of(cls, kernel: Kernel, data: Observations, basis: Basis) -> "Patch":
+    def of(cls, kernel: Kernel, data: Observations, basis: TrendBasis) -> "Patch":
         design, matrix = basis.at(kernel, data.x), covariance(kernel, data)
         if knots := len(basis.knots):
             matrix -= (design[:, :knots] @ design[:, :knots].T).T
@@ -84,14 +84,22 @@ class Patch:
             fitted = explained @ whiten(self.factor, self.design)
         return np.hstack([design[:, :knots], explained]), (design - fitted) @ trend.root
 
-    def precision(self, trend: Trend) -> Array:
-        """One over the variance of each row's response, given all the other rows."""
+    def leave_out(self, trend: Trend) -> Array:
+        """Two columns: each row's residual, and 1 - its leverage.
+
+        With P the precision of the responses, these are noise × Py and noise × diag(P), which
+        keep their digits even where the fit all but interpolates.
+        """
         inverse = lapack.dtrtri(self.factor, lower=True)[0]
         through_trend = inverse.T @ (inverse @ self.design) @ trend.root
-        return np.einsum("ij,ij->j", inverse, inverse) - (through_trend**2).sum(1)
+        precision = np.einsum("ij,ij->j", inverse, inverse) - (through_trend**2).sum(1)
+        noise = self.kernel.row_noise(self.data.x, self.data.weight)
+        return np.column_stack([noise * self.dual(trend), (noise * precision).clip(0, 1)])
 
 
-def fit_trend(basis: Basis, whitened: Iterable[tuple[Array, float]], n: int) -> tuple[Trend, float]:
+def fit_trend(
+    basis: TrendBasis, whitened: Iterable[tuple[Array, float]], n: int
+) -> tuple[Trend, float]:
     """The trend's posterior and the log evidence of n rows, from whitened blocks of them.
 
     QR, since with little noise the cross-products would lose the prior to rounding.

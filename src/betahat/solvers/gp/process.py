@@ -11,6 +11,7 @@ from betahat import progress
 from betahat.arrays import EPSILON, Array, Ints
 from betahat.errors import BetahatError
 from betahat.rows.threads import thread_map
+from betahat.solvers.gp.exact import blas_for
 from betahat.solvers.gp.expression import parse
 from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import Columns, Observations
@@ -21,6 +22,7 @@ R = TypeVar("R")
 BLOCK_POINTS = 256
 MOST_JOINT_POINTS = 10_000
 RELEVANCE_ROWS = 1_000
+RELEVANCE_CELLS = 10_000_000  # of shuffled rows, at a time
 CONVERGED = 1e-2  # in log evidence; without noise, rounding alone can leave a tenth of this
 
 
@@ -29,6 +31,7 @@ class Process:
     kernel: str  # with every value fixed, in the user's units
     noise_variance: float  # of a row of weight 1
     log_evidence: float
+    r_squared: float
     loo_error: float  # the weighted mean squared leave-one-out residual
     effective_df: float  # the trace of the hat matrix
     optimality: float  # the log evidence that the search may have left ungained
@@ -63,11 +66,6 @@ class Process:
         """
         return 1 + 3 * self.chosen / self.interval_df
 
-    @property
-    def length_scales(self) -> Array:
-        """Per input, the shortest in the kernel; infinite where there is none."""
-        return self._kernel.length_scales()
-
     @cached_property
     def relevance(self) -> Array:
         """Per input, the share of the fitted function's variance that involves it.
@@ -79,11 +77,19 @@ class Process:
         x, other = self.data.x[
             rng.choice(len(weight), (2, RELEVANCE_ROWS), p=weight / weight.sum())
         ]
-        inputs = range(len(self.columns.categorical))
-        shuffled = [np.where(self.columns.inputs == index, other, x) for index in inputs]
-        means = self._mean(np.vstack([x, other, *shuffled])).reshape(-1, RELEVANCE_ROWS)
+        inputs = np.arange(len(self.columns.categorical))
+        # The rows as drawn, then with every input shuffled, then with each in turn.
+        shuffled = [False, True, *(self.columns.inputs == index for index in inputs)]
+        step = max(1, RELEVANCE_CELLS // x.size)
+        batches = (shuffled[start : start + step] for start in range(0, len(shuffled), step))
+        points = (np.vstack([np.where(mask, other, x) for mask in batch]) for batch in batches)
+        means = np.concatenate(list(map(self._mean, points))).reshape(-1, RELEVANCE_ROWS)
         changes = ((means[1:] - means[0]) ** 2).mean(1)
         return changes[1:] / (changes[0] or 1)
+
+    def prepare(self) -> None:
+        """Make what every prediction shares, before several threads each make their own."""
+        _ = self._atlas if self.approximate else self._whole
 
     def predict(self, x: Array) -> Array:
         """The posterior mean."""
@@ -94,7 +100,7 @@ class Process:
 
         def block(patch: Patch, _: Array, points: Array) -> Array:
             explained, trend = patch.spread(self.trend, points)
-            remainder = self._kernel.diagonal(points) - (explained**2).sum(1)
+            remainder = self.covariance.diagonal(points) - (explained**2).sum(1)
             return remainder.clip(min=0) + (trend**2).sum(1)
 
         return self.widening * self._per_point(block, x - self.columns.centre)
@@ -115,30 +121,50 @@ class Process:
                 )
             (patch, dual), points = self._patch(cell), x[where]
             explained, trend = patch.spread(self.trend, points)
-            remainder = self._kernel.matrix(points, points) - explained @ explained.T
+            remainder = self.covariance.matrix(points, points) - explained @ explained.T
             root, order = pivoted_root(
-                remainder, 100 * EPSILON * self._kernel.diagonal(points).max()
+                remainder, 100 * EPSILON * self.covariance.diagonal(points).max()
             )
             errors = shared @ trend.T
             errors[:, order] += rng.standard_normal((n, root.shape[1])) @ root.T
             draws[:, where] = patch.mean(self.trend, dual, points) + np.sqrt(self.widening) * errors
         return self.offset + draws
 
+    def leave_out(self, x: Array, y: Array, weight: Array) -> tuple[Array, Array, Array]:
+        """For fitted rows: the leverage, the error of a prediction made without the row, and that
+        error in its standard deviations. NaN for a row at an input that was not fitted.
+        """
+        x = x - self.columns.centre
+        group = self.data.find(x)
+        left_out = np.full((len(self.data), 2), np.nan)
+
+        def fill(cell: int) -> None:
+            own = self._atlas.cells[cell] if self.approximate else np.arange(len(self.data))
+            left_out[own] = self._patch(cell)[0].leave_out(self.trend)[: len(own)]
+
+        cells = self._atlas.split(group[group >= 0]) if self.approximate else [(0, group)]
+        list(thread_map(fill, [cell for cell, _ in cells]))
+        residual, room = self.data.uncollapse(left_out, group, y - self.offset, weight)
+        room[group < 0] = np.nan
+        variance = self.covariance.row_noise(x, weight) * room
+        return 1 - room, residual / room, residual / np.sqrt(variance)
+
     @cached_property
-    def _kernel(self) -> Kernel:
+    def covariance(self) -> Kernel:
         expression = parse(self.kernel, len(self.columns.categorical))
         return Kernel(expression, self.noise_variance, self.columns)
 
     @cached_property
     def _atlas(self) -> Atlas:
-        return Atlas(self._kernel, self.data.x)
+        return Atlas(self.covariance, self.data.x)
 
     @cached_property
     def _whole(self) -> tuple[Patch, Array]:
-        return self._condition(self.data)
+        with blas_for(len(self.data)):
+            return self._condition(self.data)
 
     def _condition(self, data: Observations) -> tuple[Patch, Array]:
-        patch = Patch.of(self._kernel, data, self.trend.basis)
+        patch = Patch.of(self.covariance, data, self.trend.basis)
         return patch, patch.dual(self.trend)
 
     def _patch(self, cell: int) -> tuple[Patch, Array]:

@@ -21,7 +21,7 @@ from betahat.rows.threads import thread_map
 from betahat.solvers.gp import exact
 from betahat.solvers.gp.kernels import JITTER, Kernel
 from betahat.solvers.gp.observations import Observations
-from betahat.solvers.gp.posterior import Basis, Patch, pivoted_root, triangle_of
+from betahat.solvers.gp.posterior import TrendBasis, Patch, pivoted_root, triangle_of
 
 FIRST_GENERATION = 512
 CELL_ROWS = 128
@@ -74,22 +74,28 @@ class Atlas:
 
     def assign(self, x: Array) -> list[tuple[int, Ints]]:
         """Each cell that holds any of the points, with their positions."""
-        cell = self._cell_of_row[self._tree.query(self._metric(x))[1]]
+        return self.split(self._tree.query(self._metric(x))[1])
+
+    def split(self, rows: Ints) -> list[tuple[int, Ints]]:
+        """The same for some of the rows themselves."""
+        cell = self._cell_of_row[rows]
         order = np.argsort(cell, kind="stable")
         indices, starts = np.unique(cell[order], return_index=True)
         return list(zip(indices.tolist(), np.split(order, starts[1:])))
 
 
-def choose_basis(kernel: Kernel, data: Observations, order: Ints, intercept: bool) -> Basis:
+def choose_basis(kernel: Kernel, data: Observations, order: Ints, intercept: bool) -> TrendBasis:
     """Each knot is the candidate that the knots before it explain least."""
     x = data.x[order[:KNOT_CANDIDATES]]
     factor, pivots = pivoted_root(kernel.matrix(x, x), JITTER * kernel.diagonal(x).max())
     size = min(MOST_KNOTS, factor.shape[1])
-    return Basis(x[pivots[:size]], np.asarray(np.linalg.inv(factor[:size, :size].T)), intercept)
+    return TrendBasis(
+        x[pivots[:size]], np.asarray(np.linalg.inv(factor[:size, :size].T)), intercept
+    )
 
 
 def whitened_rows(
-    kernel: Kernel, data: Observations, order: Ints, basis: Basis
+    kernel: Kernel, data: Observations, order: Ints, basis: TrendBasis
 ) -> Iterator[tuple[Array, float]]:
     """Every row whitened given its neighbours, in batches reduced to triangles."""
 
