@@ -3,7 +3,9 @@
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from betahat.errors import BetahatWarning
@@ -20,8 +22,24 @@ class Note:
     message: str
 
 
+_relay: ContextVar[Callable[[str], None] | None] = ContextVar("relay", default=None)
+
+
+@contextmanager
+def relayed(send: Callable[[str], None]) -> Iterator[None]:
+    """Hand this thread's warnings to `send`, where the user is in another process."""
+    token = _relay.set(send)
+    try:
+        yield
+    finally:
+        _relay.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a `BetahatWarning` that points at the user's own line."""
+    if send := _relay.get():
+        send(message)
+        return
     package, frame, level = os.path.dirname(__file__), sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1

@@ -31,6 +31,7 @@ def fit(
     sheet: options.Sheet = None,
     na_values: options.NaValues = None,
     date_format: options.DateFormat = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Fit a model, and print its summary."""
     from betahat.formula.cleaning import Roles

@@ -64,6 +64,9 @@ NaValues = Annotated[
 DateFormat = Annotated[
     str | None, _option("FORMAT", "How its dates are written, such as %d/%m/%Y.")
 ]
+Scheduler = Annotated[
+    str | None, _option("ADDRESS", "Make the passes on this Dask cluster, which can see the files.")
+]
 
 _FILE_OPTIONS = ("sep", "decimal", "encoding", "skip", "sheet", "na_values", "date_format")
 
@@ -74,6 +77,7 @@ def table_of(given: dict[str, Any]) -> Any:
 
     return table(
         given["data"],
+        scheduler=given.get("scheduler"),
         **{name: given[name] for name in _FILE_OPTIONS if given[name] not in ((), [])},
     )
 

@@ -34,6 +34,7 @@ def predict(
     sheet: options.Sheet = None,
     na_values: options.NaValues = None,
     date_format: options.DateFormat = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Write the data's rows as CSV, with a prediction for each."""
     from betahat import storage

@@ -37,9 +37,11 @@ class Classifier(Estimator):
     def predict(self, data: Any, unseen: str = "error") -> Any:
         """The likeliest class; NaN where an input is missing and not filled."""
         positions = self._over(data, unseen, _likeliest, 1)[:, 0]
-        if not isinstance(positions, np.ndarray):
-            return positions.map_blocks(partial(_labels, self.classes_), dtype=object)
-        return _labels(self.classes_, positions)
+        if isinstance(positions, np.ndarray):
+            return _labels(self.classes_, positions)
+        # Every chunk of a Dask array has one type, so a formula's must leave room for NaN.
+        classes = _with_nan(self.classes_) if self.formula_ else self.classes_
+        return positions.map_blocks(partial(_labels, classes), meta=classes[:0])
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy on these rows. A formula finds y among them."""
@@ -76,8 +78,11 @@ def _likeliest(result: Result, block: Block) -> Array:
 def _labels(classes: Any, positions: Array) -> Any:
     if not (unknown := np.isnan(positions)).any():
         return classes[positions.astype(np.intp)]
-    labels = classes.astype(np.float64 if classes.dtype.kind in "iuf" else object)
-    return np.append(labels, np.nan)[np.where(unknown, -1, positions).astype(np.intp)]
+    return _with_nan(classes)[np.where(unknown, -1, positions).astype(np.intp)]
+
+
+def _with_nan(classes: Any) -> Any:
+    return np.append(classes.astype(np.float64 if classes.dtype.kind in "iuf" else object), np.nan)
 
 
 def _count_right(result: Result, block: Block) -> tuple[float, float]:

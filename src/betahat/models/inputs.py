@@ -15,13 +15,10 @@ from betahat.formula.design import Design
 from betahat.formula.factors import UNKNOWN, Levels
 from betahat.formula.restate import Restatement
 from betahat.models.scikit import flattened
+from betahat.rows import numeric
 from betahat.rows.blocks import Rows
-from betahat.rows.columns import Categories, as_column
+from betahat.rows.columns import Categories, as_column, comes_from
 from betahat.rows.numeric import (
-    array_rows,
-    as_matrix,
-    as_numbers,
-    as_ranks,
     default_names,
     frame_names,
 )
@@ -74,18 +71,19 @@ def training_arrays(
     x: Any, y: Any, intercept: bool, response: str, **roles: Any
 ) -> tuple[ArrayDesign, Rows]:
     """`response` is "number", "numbers" (one or several) or "classes"."""
-    matrix = as_matrix(x)
+    arrays = _handler(x)
+    matrix = arrays.as_matrix(x)
     design = ArrayDesign(matrix.n_columns, frame_names(x), intercept)
     if y is None:
         raise BetahatError("fit requires y to be passed, but the target y is None")
     if response != "numbers":
         y = flattened(y)
     if response == "classes":
-        y, design.classes = _classes(y, len(matrix))
+        y, design.classes = _classes(arrays, y, len(matrix))
     else:
-        y = as_numbers(y, "y", len(matrix), 2 if response == "numbers" else 1)
+        y = arrays.as_numbers(y, "y", len(matrix), 2 if response == "numbers" else 1)
         design.response_shape = y.shape[1:]
-    rows = array_rows(matrix, y, design.names, **roles)
+    rows = arrays.array_rows(matrix, y, design.names, **roles)
     rows.n_classes = len(design.classes.labels) if design.classes else 0
     return design, rows
 
@@ -108,16 +106,26 @@ def new_rows(
         if y is not None or any(value is not None for value in roles.values()):
             raise BetahatError("a model with a formula finds the response and weights in the data")
         return building.new_rows(design, data, unseen, response, weights)
-    matrix = as_matrix(_by_name(data, design.frame_names))
+    arrays = _handler(data)
+    matrix = arrays.as_matrix(_by_name(data, design.frame_names))
     if matrix.n_columns != design.n_columns:
         raise BetahatError(
             f"X has {matrix.n_columns} features, but {owner} is expecting {design.n_columns} "
             "features as input"
         )
-    values = _known_response(design, y, len(matrix)) if response else np.zeros(len(matrix))
-    rows = array_rows(matrix, values, design.names, **roles)
+    values = _known_response(arrays, design, y, len(matrix)) if response else None
+    rows = arrays.array_rows(matrix, values, design.names, **roles)
     rows.n_classes = len(design.classes.labels) if design.classes else 0
     return rows
+
+
+def _handler(x: Any) -> Any:
+    """The module that checks X and its companions, and makes them rows."""
+    if type(x) is np.ndarray or not comes_from(x, "dask"):
+        return numeric
+    from betahat.rows import dask_arrays
+
+    return dask_arrays
 
 
 def _by_name(data: Any, trained: tuple[str, ...] | None) -> Any:
@@ -128,26 +136,28 @@ def _by_name(data: Any, trained: tuple[str, ...] | None) -> Any:
     return data.select(trained) if hasattr(data, "column_names") else data[list(trained)]
 
 
-def _classes(y: Any, n_rows: int) -> tuple[Any, Levels]:
-    ranks, labels = as_ranks(y, "y", n_rows)
+def _classes(arrays: Any, y: Any, n_rows: int) -> tuple[Any, Levels]:
+    ranks, labels = arrays.as_ranks(y, "y", n_rows)
     if odd := [label for label in labels if isinstance(label, float) and not label.is_integer()]:
         raise BetahatError(
             f"Unknown label type: continuous. y must hold classes, but has values such as {odd[0]}"
         )
-    return ranks, Levels("y", tuple(labels), np.bincount(ranks) / max(1, n_rows))
+    return ranks, Levels(
+        "y", tuple(labels), np.asarray(np.bincount(ranks, minlength=len(labels))) / max(1, n_rows)
+    )
 
 
-def _known_response(design: ArrayDesign, y: Any, n_rows: int) -> Any:
+def _known_response(arrays: Any, design: ArrayDesign, y: Any, n_rows: int) -> Any:
     if y is None:
         raise BetahatError("this model was fitted on arrays, so it needs y as well as X")
     if design.classes is None:
-        values = as_numbers(y, "y", n_rows, 2)
+        values = arrays.as_numbers(y, "y", n_rows, 2)
         if values.size != n_rows * np.prod(design.response_shape):
             raise BetahatError(f"y has shape {values.shape}, unlike the y that was fitted")
         return values.reshape(n_rows, *design.response_shape)
-    ranks, labels = as_ranks(flattened(y), "y", n_rows)
+    ranks, labels = arrays.as_ranks(flattened(y), "y", n_rows)
     known = Categories.of(np.arange(len(design.classes.labels)), design.classes.labels).labels
     positions = replace(design.classes, labels=known).positions_in(as_column(labels, "y"))
     if (positions == UNKNOWN).any():
         raise BetahatError(f"y has the class {labels[positions.argmin()]!r}, which was never seen")
-    return positions[ranks]
+    return np.take(positions, ranks)

@@ -65,7 +65,7 @@ def diagnostics(fitted: Fitted, rows: Rows, n_responses: int) -> Columns:
     if n_responses > 1:
         names = [f"{name}_{response}" for name in names for response in range(n_responses)]
     values = per_row(rows, partial(block_diagnostics, fitted.result), len(names))
-    return dict(zip(names, values.T))
+    return dict(zip(names, np.asarray(values).T))
 
 
 def block_diagnostics(result: Result, block: Block) -> Array:

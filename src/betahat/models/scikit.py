@@ -67,7 +67,7 @@ def flattened(y: Any) -> Any:
     if loaded := sys.modules.get("sklearn.exceptions"):
         message = "A column-vector y was passed when a 1d array was expected; it was flattened."
         warnings.warn(message, loaded.DataConversionWarning, stacklevel=4)
-    return np.asarray(y)[:, 0]
+    return (y if hasattr(y, "rechunk") else np.asarray(y))[:, 0]  # a Dask array stays one
 
 
 @cache

@@ -104,14 +104,14 @@ class Rows:
         """One pass: summarise every block, and merge the summaries."""
         if self.whole is not None and len(self.pieces.parts) == 1:
             return summarise(self.build(self.pieces.parts[0]))
-        summary = self._blocks.reduce(summarise, merge)
+        summary = self.blocks.reduce(summarise, merge)
         if summary is None:
             raise BetahatError("no rows are left to fit")
         return summary
 
     def each(self, function: Callable[[Block], S]) -> Iterator[S]:
         """One pass: function(block) for every block, in order."""
-        return self._blocks.each(function)
+        return self.blocks.each(function)
 
     def map(self, change: Callable[[Block], Block], **changes: Any) -> Rows:
         """The rows with every block changed as it is built, and these fields changed to match."""
@@ -154,16 +154,13 @@ class Rows:
 
     def refuse_non_finite(self) -> NoReturn:
         """Name the cell that made a summary NaN or infinite. Saves a scan of all clean data."""
-        largest = np.zeros(self.n_columns)
-        for block in self.each(_unchanged):
-            require_finite(block.x, block.index, self.names, self.place)
-            largest = np.maximum(largest, abs(block.x.to_sparse()).max(axis=0).toarray().ravel())
+        largest = self.reduce(partial(_largest_finite, self.names, self.place), np.maximum)
         too_large = largest.max(initial=0) > 1e140
         culprit = f"column {self.names[int(largest.argmax())]!r}" if too_large else "the response"
         raise BetahatError(f"{culprit} is too large to square; express it in larger units")
 
     @property
-    def _blocks(self) -> Source[Block]:
+    def blocks(self) -> Source[Block]:
         return self.pieces.flat_map(partial(_build_unless_empty, self.build))
 
 
@@ -232,6 +229,11 @@ def require_memory(n_bytes: float, rows: Rows) -> None:
                 f"{n_bytes / 1e9:,.1f} GB and room to work, of the machine's {memory / 1e9:,.0f} "
                 "GB; fit a sample, use fewer columns, or choose a model that works in passes"
             )
+
+
+def _largest_finite(names: Sequence[str], place: Callable[[int], str], block: Block) -> Array:
+    require_finite(block.x, block.index, names, place)
+    return abs(block.x.to_sparse()).max(axis=0).toarray().ravel()
 
 
 def _cells_per_row(x: Matrix) -> float:

@@ -46,32 +46,52 @@ def as_matrix(x: Any) -> Matrix:
         if _is_sparse(x):
             return _sparse_matrix(x)
         x = _frame_values(x) if hasattr(x, "columns") else _real(x, "X")
-    if x.ndim != 2:
-        raise BetahatError(
-            f"X must have rows and columns, but its shape is {x.shape}. Reshape your data with "
-            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row"
-        )
+    require_two_axes(x.shape)
     return Matrix(x)
 
 
-def as_numbers(values: Any, name: str, n_rows: int, most_axes: int = 1) -> Array:
-    """A finite number, or with `most_axes=2` several, for each row."""
+def require_two_axes(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise BetahatError(
+            f"X must have rows and columns, but its shape is {shape}. Reshape your data with "
+            "X.reshape(-1, 1) for one column, or X.reshape(1, -1) for one row"
+        )
+
+
+def require_cells(n_rows: int, n_columns: int) -> None:
+    if not n_rows or not n_columns:
+        empty = "0 sample(s)" if not n_rows else "0 feature(s)"
+        shape = f"(shape=({n_rows}, {n_columns}))"
+        raise BetahatError(f"X has {empty} {shape} while a minimum of 1 is required.")
+
+
+def require_some_mass(n_used: int) -> None:
+    if not n_used:
+        raise BetahatError("every weight or count is zero; at least one row needs a non-zero one")
+
+
+def as_numbers(values: Any, name: str, n_rows: int, most_axes: int = 1, start: int = 0) -> Array:
+    """A finite number, or with `most_axes=2` several, for each row from row `start`."""
     if type(values) is not np.ndarray or values.dtype != np.float64:
         values = _real(values, name).astype(np.float64)
-    _require_length(values.shape, name, n_rows, most_axes)
+    require_length(values.shape, name, n_rows, most_axes)
     if not np.isfinite(values).all():
         row = np.argwhere(~np.isfinite(values))[0][0]
         found = "NaN" if np.isnan(values[row]).any() else "infinite (inf)"
-        raise BetahatError(f"{name} is {found} in row {row}; drop the row or fill in the value")
+        raise BetahatError(
+            f"{name} is {found} in row {start + row}; drop the row or fill in the value"
+        )
     return values
 
 
-def as_ranks(values: Any, name: str, n_rows: int) -> tuple[Ints, list[Label]]:
+def as_ranks(values: Any, name: str, n_rows: int, start: int = 0) -> tuple[Ints, list[Label]]:
     """Each row's place among the distinct labels, and those labels: as declared, or sorted."""
     column = as_column(values, name)
-    _require_length((len(column),), name, n_rows)
+    require_length((len(column),), name, n_rows)
     if (missing := column.missing()).any():
-        raise BetahatError(f"{name} is missing (NaN) in row {missing.argmax()}; drop the row")
+        raise BetahatError(
+            f"{name} is missing (NaN) in row {start + missing.argmax()}; drop the row"
+        )
     if isinstance(column, Numbers):
         distinct, ranks = np.unique(column.values, return_inverse=True)
         return ranks, distinct.tolist()
@@ -86,7 +106,7 @@ def require_not_negative(values: Array, name: str, where: Any = row_place) -> No
 
 def array_rows(
     x: Matrix,
-    y: Array,
+    y: Array | None,
     names: Sequence[str],
     sample_weight: Any = None,
     counts: Any = None,
@@ -94,12 +114,10 @@ def array_rows(
     order: Any = None,
 ) -> Rows:
     n = len(x)
-    if not n or not x.n_columns:
-        empty = "0 sample(s)" if not n else "0 feature(s)"
-        shape = f"(shape=({n}, {x.n_columns}))"
-        raise BetahatError(f"X has {empty} {shape} while a minimum of 1 is required.")
+    require_cells(n, x.n_columns)
+    y = np.zeros(n) if y is None else y
     block = Block(
-        x, y, range(n), _masses(sample_weight, "sample_weight", n), _masses(counts, "counts", n)
+        x, y, range(n), as_masses(sample_weight, "sample_weight", n), as_masses(counts, "counts", n)
     )
     rows = Rows(Source.of([block]), as_float, names, n, n, weighted=block.weight is not None)
     if groups is not None:
@@ -115,9 +133,8 @@ def array_rows(
     if (mass := block.mass) is None or mass.all():
         rows.whole = block
         return rows
-    if not mass.any():
-        raise BetahatError("every weight or count is zero; at least one row needs a non-zero one")
-    return replace(rows, build=without_weightless, n_rows=int(np.count_nonzero(mass)))
+    require_some_mass(n_used := int(np.count_nonzero(mass)))
+    return replace(rows, build=without_weightless, n_rows=n_used)
 
 
 def without_weightless(block: Block) -> Block:
@@ -125,7 +142,7 @@ def without_weightless(block: Block) -> Block:
     return as_float(block if mass is None or mass.all() else block.take(np.flatnonzero(mass)))
 
 
-def _masses(values: Any, name: str, n_rows: int) -> Array | None:
+def as_masses(values: Any, name: str, n_rows: int) -> Array | None:
     if values is None:
         return None
     masses = as_numbers(np.full(n_rows, values) if np.isscalar(values) else values, name, n_rows)
@@ -140,7 +157,7 @@ def _ranked(column: Categories) -> tuple[Ints, list[Label]]:
     return np.array([rank.get(label, -1) for label in column.labels])[column.codes], labels
 
 
-def _require_length(shape: tuple[int, ...], name: str, n_rows: int, most_axes: int = 1) -> None:
+def require_length(shape: tuple[int, ...], name: str, n_rows: int, most_axes: int = 1) -> None:
     if not 1 <= len(shape) <= most_axes or shape[0] != n_rows or 0 in shape[1:]:
         raise BetahatError(f"X has {n_rows:,} rows, but {name} has shape {shape}; give one per row")
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from betahat import progress
+from betahat.errors import BetahatError
 from betahat.rows.threads import thread_map
 
 T = TypeVar("T")
@@ -23,6 +24,20 @@ class Source(Generic[T]):
 
     parts: Sequence[Any]
     load: Callable[[Any], Iterable[T]]
+
+    on_dask: ClassVar[bool] = False
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether the data is a Dask collection, so that values per row should be one too."""
+        return False
+
+    def refuse_order(self) -> None:
+        if self.on_dask:
+            raise BetahatError(
+                "order can't be used on Dask, since errors over time need every time's sums in "
+                "one place; fit the files without a scheduler, or use groups for blocks of time"
+            )
 
     @staticmethod
     def of(pieces: Sequence[U]) -> Source[U]:

@@ -138,6 +138,10 @@ def _open_files(data: Any, wanted: Wanted) -> Chunks:
     parts = list(zip(batches.loaders, accumulate(batches.lengths, initial=0)))
     load = partial(_load_batch, Wanted(batches.names), batches.place)
     source = Source(parts, load) if len(parts) > 1 else Source.of(list(load(parts[0])))
+    if table.scheduler:
+        from betahat.rows.cluster import on_cluster
+
+        source = on_cluster(source, table.scheduler)
     return Chunks(source, batches.names, sum(batches.lengths), batches.place, batches.notes)
 
 

@@ -19,6 +19,7 @@ class Table:
     sheet: str | int | None = None
     na_values: tuple[str, ...] | None = None
     date_format: str | None = None
+    scheduler: str | None = None
 
 
 def table(
@@ -31,6 +32,7 @@ def table(
     sheet: str | int | None = None,
     na_values: str | float | Iterable[str | float] | None = None,
     date_format: str | None = None,
+    scheduler: str | None = None,
 ) -> Table:
     """A file source, for a file that needs to be told how it is read.
 
@@ -43,6 +45,7 @@ def table(
         sheet: A workbook's sheet, by name or by position from 0.
         na_values: More spellings of a missing value, such as -999, for every column.
         date_format: How dates are written, such as "%d/%m/%Y".
+        scheduler: The address of a Dask scheduler, whose workers then make the passes.
     """
     if not isinstance(path, str | os.PathLike):
         raise BetahatError(f"path must be a file's name or a glob, not {type(path).__name__}")
@@ -56,6 +59,7 @@ def table(
         ("skip", skip, _is_count(skip), "a number of lines, 0 or more"),
         ("sheet", sheet, isinstance(sheet, str) or _is_count(sheet), "a name or a position from 0"),
         ("date_format", date_format, dated, "a format such as '%d/%m/%Y'"),
+        ("scheduler", scheduler, isinstance(scheduler, str) and scheduler, "tcp://HOST:PORT"),
     ]:
         if value is not None and not valid:
             raise BetahatError(f"{name} must be {wanted}, not {value!r}")
@@ -63,7 +67,9 @@ def table(
     if na_values is not None:
         single = isinstance(na_values, str) or not isinstance(na_values, Iterable)
         marks = tuple(str(mark).strip() for mark in ([na_values] if single else na_values))  # type: ignore[union-attr]
-    return Table(os.fsdecode(path), sep, decimal, encoding, skip, sheet, marks, date_format)
+    return Table(
+        os.fsdecode(path), sep, decimal, encoding, skip, sheet, marks, date_format, scheduler
+    )
 
 
 def _is_count(value: object) -> bool:

@@ -73,7 +73,7 @@ def _scan(path: str) -> pl.LazyFrame:
 
 def _open(paths: Sequence[str], table: Table) -> list[_File]:
     for option, value in asdict(table).items():
-        if option != "path" and value is not None:
+        if option not in ("path", "scheduler") and value is not None:
             raise BetahatError(f"{paths[0]} is Parquet, which has its own types; drop {option}=")
     files = []
     for path in paths:
