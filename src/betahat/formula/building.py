@@ -157,6 +157,8 @@ def _new_block(
         _refuse_unseen(
             levels, chunk, 'pass unseen="nan" or unseen="average" to predict the other rows'
         )
+    for curve in design.curves:
+        curve.warn_if_beyond(chunk)
     return _block(
         design, chunk, response, roles, unseen == "average" or bool(design.cleaning.fills)
     )

@@ -8,21 +8,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product as choices
 from math import prod
 from typing import Literal, TypeAlias
 
 import numpy as np
 
+from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError, listing
-from betahat.formula.arithmetic import numbers
 from betahat.formula.bases import BASES, Seen, basis_call
-from betahat.formula.factors import Curve, Dummies, Factor, Levels, Number
-from betahat.formula.survey import Survey
+from betahat.formula.factors import Curve, Dummies, Factor, Levels, Number, input_values
+from betahat.formula.survey import Plan, Survey
 from betahat.formula.syntax import Call, Constant, Node, Power, label, render
 from betahat.formula.terms import inputs_of, is_call
+from betahat.rows.source import add
+from betahat.rows.tables import Chunk
 
 Coding: TypeAlias = Literal["reference", "neutral", "literal"]
 _Product: TypeAlias = tuple[Node, ...]
@@ -155,15 +158,24 @@ class _Coder:
             high=np.array([spread.high for spread in spreads]),
             centre=np.array(centres) * self.intercept,  # else a centre would be an assumption
             deviation=np.array([spread.deviation for spread in spreads]),
+            neutral=self.coding == "neutral",
             sample=lambda: self._sample(call.inputs),
+            total=lambda function: self.survey.chunks.source.reduce(  # type: ignore[arg-type, return-value]
+                partial(_of_inputs, function, self.survey.plan, call.inputs), add
+            ),
         )
-        return Curve(tuple(map(render, call.inputs)), call.learn(seen))
+        return Curve(tuple(map(render, call.inputs)), call.learn(seen), seen.low, seen.high)
 
     def _sample(self, inputs: tuple[Node, ...]) -> tuple[np.ndarray, np.ndarray]:
         chunk = self.survey.sample
         counts = self.survey.plan.roles.masses(chunk)[1]
-        values = np.column_stack([numbers(node, chunk) for node in inputs])
-        return values, np.ones(len(chunk)) if counts is None else counts
+        return input_values(inputs, chunk), np.ones(len(chunk)) if counts is None else counts
+
+
+def _of_inputs(
+    function: Callable[[Array], Ints], plan: Plan, inputs: tuple[Node, ...], chunk: Chunk
+) -> Ints | None:
+    return function(input_values(inputs, used)) if len(used := plan.usable(chunk)) else None
 
 
 def _term_label(variable: Node) -> str:

@@ -102,6 +102,10 @@ class Design:
         )
 
     @cached_property
+    def curves(self) -> list[Curve]:
+        return [f for term in self.terms for f in term.factors if isinstance(f, Curve)]
+
+    @cached_property
     def inputs(self) -> list[str]:
         """The columns that a prediction needs."""
         expressions = [levels.expression for levels in self.categories]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -12,7 +13,8 @@ from betahat.arrays import Array, Ints
 from betahat.formula.arithmetic import evaluate, numbers
 from betahat.formula.bases import Basis
 from betahat.formula.pieces import Part, Parts, Piece, Scattered
-from betahat.formula.syntax import label, parse
+from betahat.formula.syntax import Node, label, parse
+from betahat.notes import warn
 from betahat.rows.columns import Column, Label
 from betahat.rows.tables import Chunk
 
@@ -118,6 +120,8 @@ class Curve:
 
     inputs: tuple[str, ...]
     basis: Basis
+    low: Array  # of each input in training
+    high: Array
 
     @property
     def width(self) -> int:
@@ -131,7 +135,24 @@ class Curve:
         return self.basis.parts([label(parse(text)) for text in self.inputs])
 
     def values(self, chunk: Chunk, averaging: bool) -> Piece:
-        return self.basis.columns(np.array([numbers(parse(text), chunk) for text in self.inputs]).T)
+        return self.basis.columns(input_values(map(parse, self.inputs), chunk))
+
+    def warn_if_beyond(self, chunk: Chunk) -> None:
+        """The message names no row, so that Python shows it once for any number of chunks."""
+        if self.basis.beyond is None:
+            return
+        x, slack = input_values(map(parse, self.inputs), chunk), 1e-9 * (self.high - self.low)
+        for at in np.flatnonzero(((x < self.low - slack) | (x > self.high + slack)).any(axis=0)):
+            warn(
+                f"Some values of {label(parse(self.inputs[at]))!r} lie beyond the training range, "
+                f"{self.low[at]:.10g} to {self.high[at]:.10g}. There {self.basis.beyond}, which "
+                "the data never showed."
+            )
+
+
+def input_values(inputs: Iterable[Node], chunk: Chunk) -> Array:
+    """A column for each of a basis's inputs."""
+    return np.array([numbers(node, chunk) for node in inputs]).T
 
 
 Factor: TypeAlias = Number | Dummies | Curve

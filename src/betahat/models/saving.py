@@ -14,7 +14,11 @@ from betahat.models.coefficients import Fitted
 
 # Every record that a file may hold. Their class and field names are the format.
 _RECORDS = {
+    "formula.bases.fourier": ["Fourier"],
     "formula.bases.poly": ["Poly"],
+    "formula.bases.rbf": ["Rbf"],
+    "formula.bases.spline": ["Spline"],
+    "formula.bases.wavelet": ["Wavelet"],
     "formula.cleaning": ["Cleaning", "Roles"],
     "formula.coding": ["Term"],
     "formula.design": ["Design"],

@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from betahat.errors import BetahatError
 from betahat.formula.arithmetic import constant_value
 from betahat.formula.bases.base import Basis, Seen
+from betahat.formula.bases.fourier import Fourier
 from betahat.formula.bases.poly import Poly
-from betahat.formula.syntax import Call, Constant, Node, render
+from betahat.formula.bases.rbf import Rbf
+from betahat.formula.bases.spline import Spline
+from betahat.formula.bases.wavelet import Wavelet
+from betahat.formula.syntax import Call, Constant, Name, Node, render
 
-BASES: dict[str, type[Basis]] = {"poly": Poly}
+BASES: dict[str, type[Basis]] = {
+    "poly": Poly,
+    "fourier": Fourier,
+    "wavelet": Wavelet,
+    "spline": Spline,
+    "rbf": Rbf,
+}
+AUTO = Name("auto")
 
 
 @dataclass(frozen=True)
@@ -24,13 +35,25 @@ class BasisCall:
 
     def learn(self, seen: Seen) -> Basis:
         try:
-            size = constant_value(self.size)
-            if size < 1 or not size.is_integer():
-                raise BetahatError(f"the size must be a whole number from 1, not {size:g}")
+            if self.size == AUTO:
+                raise BetahatError("only a fit can choose the size; see its formula_")
+            kind, size = BASES[self.call.function], constant_value(self.size)
+            if not 1 <= size <= kind.most_size or not size.is_integer():
+                raise BetahatError(
+                    f"{kind.size_name} must be a whole number from 1 to {kind.most_size:,}, or "
+                    f"auto, not {size:g}"
+                )
             options = {key: _option_value(value) for key, value in self.options.items()}
-            return BASES[self.call.function].learn(seen, int(size), **options)
+            return kind.learn(seen, int(size), **options)
         except BetahatError as error:
             raise BetahatError(f"{render(self.call)}: {error}") from None
+
+    def sized(self, size: int) -> Call:
+        """The same call with another size."""
+        call, name, value = self.call, BASES[self.call.function].size_name, Constant(float(size))
+        if len(call.arguments) > len(self.inputs):
+            return replace(call, arguments=(*self.inputs, value))
+        return replace(call, keywords=tuple((dict(call.keywords) | {name: value}).items()))
 
 
 def basis_call(call: Call) -> BasisCall:
@@ -44,7 +67,7 @@ def basis_call(call: Call) -> BasisCall:
         raise BetahatError(
             f"{render(call)} should look like {call.function}(x, {kind.size_name}{optional})"
         )
-    return BasisCall(call, inputs, size, options)
+    return BasisCall(call, inputs, AUTO if size == Constant("auto") else size, options)
 
 
 def _option_value(node: Node) -> float | str:

@@ -16,7 +16,7 @@ from betahat.errors import BetahatError
 from betahat.formula.bases.base import Seen
 from betahat.formula.pieces import Part, Parts
 
-MOST_DEGREE = 50
+_MOST_DIGITS = 145  # of a column, either side of the point, if its square is to be a float
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,17 @@ class Poly:
     size_name: ClassVar[str] = "degree"
     option_names: ClassVar[tuple[str, ...]] = ()
     several_inputs: ClassVar[bool] = True
+    most_size: ClassVar[int] = 50
+    auto_sizes: ClassVar[Sequence[int]] = range(1, 16)
+    beyond: ClassVar[None] = None
 
     @classmethod
     def learn(cls, seen: Seen, size: int, **options: Any) -> Poly:
-        if size > MOST_DEGREE:
-            raise BetahatError(f"the limit is degree {MOST_DEGREE}; a spline bends more safely")
+        reach = np.maximum(seen.high - seen.centre, seen.centre - seen.low)
+        if size * abs(np.log10(reach[reach > 0])).max(initial=0) > _MOST_DIGITS:
+            raise BetahatError(
+                "its powers are too large or too small to square; express the input in other units"
+            )
         return cls(seen.centre, size)
 
     @property
