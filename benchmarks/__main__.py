@@ -21,7 +21,7 @@ def parse_options() -> argparse.Namespace:
     add("--list", action="store_true", help="name the rows, and run nothing")
     add("--only", nargs="+", default=["*"], metavar="NAME", help="rows, or patterns like 'lasso*'")
     add("--peers", choices=["all", "none"], default="all", help="none: time betahat alone")
-    add("--patience", type=float, default=4, metavar="SECONDS", help="the least that a peer gets")
+    add("--patience", type=float, default=3, metavar="SECONDS", help="the least that a peer gets")
     add("--quick", action="store_true", help="small data, to test the harness")
     add("--write", action="store_true", help="replace the results in docs/benchmarks.md")
     options = parser.parse_args()

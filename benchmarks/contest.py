@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1  # it only runs on Linux
+ALL_FIRST, ONE_FIRST = (CORES, 1), (1, CORES)  # orders in which to try thread counts
 
 Maker = Callable[[int], dict]  # from how many times to shrink the data, to named values
 
@@ -24,8 +25,8 @@ class Contestant:
     call: Callable | str
     target: float | None = None  # the least that its time over betahat's should be
     layouts: str = "C"
-    threads: tuple[int, ...] = (CORES, 1)
-    patience: float = 0  # seconds to wait regardless, where the check needs this peer's answer
+    threads: tuple[int, ...] = ALL_FIRST
+    patience: float = 0  # seconds to wait regardless, where this peer's answer is needed
 
 
 def ours(call: Callable, label: str = "betahat", layouts: str = "C") -> Contestant:

@@ -65,8 +65,8 @@ def _versions(name: str) -> list[str]:
         script = (
             "import sys, importlib.metadata as m\nfor p in sys.argv[1:]: print(p, m.version(p))"
         )
-        packages = REQUIREMENTS.get(name, OWN_PACKAGES)
-        arguments = ["-c", script, *(re.split(r"[<\[]", package)[0] for package in packages)]
+        packages = [p for p in REQUIREMENTS.get(name, OWN_PACKAGES) if "<" not in p]  # not the pins
+        arguments = ["-c", script, *(package.split("[")[0] for package in packages)]
     if not program:
         return []
     return subprocess.run([program, *arguments], capture_output=True, text=True).stdout.splitlines()

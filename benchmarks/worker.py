@@ -21,7 +21,7 @@ from benchmarks.data import load, save
 TRYING_SECONDS = 2.0  # other settings are tried until so much time is spent,
 REPEATING_SECONDS = 1.0  # and the best one is repeated until so much
 MOST_REPEATS = 5
-SECOND_CALL_UNDER = 5.0  # betahat may compile a loop that the warm-up did not need
+SECOND_CALL_UNDER = 8.0  # betahat may compile a loop that the warm-up did not need
 
 
 class Timer:

@@ -16,6 +16,9 @@ from benchmarks.__main__ import PAGE, chosen
 from benchmarks.contest import Check, Contestant, Outcome, Race, ours
 from benchmarks.data import standardised, with_factors
 from benchmarks.runner import watch
+from benchmarks.worker import Timer
+
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks run on Linux")
 
 
 @pytest.fixture
@@ -111,7 +114,15 @@ def test_an_optional_row_runs_only_when_named():
     assert [row.name for row in chosen(["memory-4gb"])] == ["memory-4gb"]
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the benchmarks run on Linux")
+@on_linux
+def test_memory_counts_what_the_call_held_and_nothing_before_it():
+    np.ones(20_000_000).sum()
+    with (timer := Timer()):
+        np.ones(8_000_000).sum()
+    assert timer.memory["added_bytes"] == pytest.approx(64e6, rel=0.1)
+
+
+@on_linux
 def test_a_call_past_its_limit_is_stopped_and_earlier_times_are_kept():
     script = "import time; print('start', 0.25, 'start', sep='\\n', flush=True); time.sleep(60)"
     process = subprocess.Popen(

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.checks import TEST_ERROR, relative_error
-from benchmarks.contest import Check, Contestant, Race, ours
+from benchmarks.contest import ONE_FIRST, Check, Contestant, Race, ours
 from benchmarks.data import NOISE, SIGNAL, TEST_ROWS, curved, held_out, linear, named, shape
 
 DEGREES = range(1, 13)
@@ -65,7 +65,8 @@ def betahat_large(data, timed):
     from betahat import GaussianProcess
 
     with timed:
-        return {"predicted": GaussianProcess().fit(data.X, data.y).predict(data.X_test)}
+        model = GaussianProcess().fit(data.X, data.y)
+    return {"predicted": model.predict(data.X_test)}
 
 
 def gpboost(data, timed):
@@ -81,7 +82,7 @@ def gpboost(data, timed):
             num_parallel_threads=data.threads,
         )
         model.fit(data.y)
-        return {"predicted": model.predict(gp_coords_pred=data.X_test)["mu"]}
+    return {"predicted": model.predict(gp_coords_pred=data.X_test)["mu"]}
 
 
 def polynomial(shrink):
@@ -154,12 +155,12 @@ ROWS = [
         [
             Contestant("scikit-learn", "sklearn", scikit_learn_exact, 6, patience=40),
             Contestant("tinygp", "tinygp", tinygp, 6),
-            Contestant("GPy", "gpy", gpy, 6),
+            Contestant("GPy", "gpy", gpy, 6, threads=ONE_FIRST),
         ],
     ),
     Race(
         "gp-large",
-        "Gaussian process, 1e5 × 3, and 5,000 predictions",
+        "Gaussian process, 1e5 × 3",
         partial(curved, 10**5, 3),
         TEST_ERROR,
         ours(betahat_large),

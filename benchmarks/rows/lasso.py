@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks.checks import lasso_gap, logistic_gap
-from benchmarks.contest import CORES, Check, Contestant, Race, ours
+from benchmarks.contest import ALL_FIRST, ONE_FIRST, Check, Contestant, Race, ours
 from benchmarks.data import coefficients, responses, shape, standardised
+
+PATIENCE = 8  # seconds: a path's peers should finish, so that their gaps can be shown
 
 
 def with_penalties(data, X, response, depth):
@@ -131,16 +133,16 @@ def logistic_path_gap(data, answer):
 
 def path(name, title, data, target, *more_peers):
     peers = [
-        Contestant("adelie", "adelie", adelie, target, "F"),
-        Contestant("glmnet", "R", "glmnet", target),
+        Contestant("adelie", "adelie", adelie, target, "F", patience=PATIENCE),
+        Contestant("glmnet", "R", "glmnet", target, patience=PATIENCE),
     ]
     check, own = Check("duality gap", path_gap, most=1e-10), ours(betahat, layouts="CF")
     return Race(f"lasso-{name}", f"Lasso path, {title}", data, check, own, [*more_peers, *peers])
 
 
-def cross_validated(name, title, data, target):
+def cross_validated(name, title, data, target, threads):
     peers = [
-        Contestant("scikit-learn", "sklearn", scikit_learn_cv, target, "F"),
+        Contestant("scikit-learn", "sklearn", scikit_learn_cv, target, "F", threads),
         Contestant("cv.glmnet", "R", "cv_glmnet", target),
     ]
     check, own = Check("duality gap", chosen_gap, most=1e-10), ours(betahat_cv, layouts="CF")
@@ -148,7 +150,7 @@ def cross_validated(name, title, data, target):
 
 
 def logistic_path(name, title, data, tolerance):
-    """`tolerance` is the loosest power of ten that brings adelie's gap near 1e-7."""
+    """`tolerance` brings adelie's gap near 1e-7, which is asked of betahat."""
     default = partial(adelie, classes=True)
     tight = partial(default, tol=tolerance, irls_tol=tolerance, max_iters=10**8)
     return Race(
@@ -167,7 +169,7 @@ def logistic_path(name, title, data, tolerance):
 TALL = "tall", "1e5 × 300, 30 true terms", partial(dense, 10**5, 300, 30)
 WIDE = "wide", "500 × 20,000, 50 true terms", partial(dense, 500, 20_000, 50)
 SQUARE = "square", "2,000 × 2,000, 100 true terms", partial(dense, 2_000, 2_000, 100)
-SKGLM = Contestant("skglm", "skglm", skglm, None, "F", threads=(1, CORES))
+SKGLM = Contestant("skglm", "skglm", skglm, None, "F", ONE_FIRST, patience=PATIENCE)
 
 ROWS = [
     path(*TALL, 10, Contestant("scikit-learn", "sklearn", scikit_learn, 1, "FC")),
@@ -175,8 +177,8 @@ ROWS = [
     path(*SQUARE, 1),
     path("sparse", "sparse, 20,000 × 200,000, 50 entries a row", sparse, None, SKGLM),
     path("nci60", "NCI60 gene expression, 64 × 6,829", nci60, None, SKGLM),
-    cross_validated(*TALL, 15),
-    cross_validated(*WIDE, 3),
+    cross_validated(*TALL, 15, ONE_FIRST),
+    cross_validated(*WIDE, 3, ALL_FIRST),
     logistic_path(*TALL, 1e-14),
     logistic_path(*WIDE, 1e-16),
     logistic_path(*SQUARE, 1e-16),

@@ -16,7 +16,7 @@ NUMBERS = terms(10)
 COMMAND = Path(sys.executable).with_name("betahat")
 SCRIPT = """
 import sys, pandas, statsmodels.formula.api as smf
-fit = smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1], engine=sys.argv[3])).fit()
+fit = smf.ols(sys.argv[2], pandas.read_csv(sys.argv[1])).fit()
 print(fit.summary())
 print(fit.params.tolist()[1:])
 """
@@ -118,9 +118,9 @@ def _at_full_precision(path):
     return {"coef": [r["estimate"] for r in rows], "errors": [r["std_error"] for r in rows]}
 
 
-def pandas_script(data, timed, engine="c"):
+def pandas_script(data, timed):
     with timed:
-        printed = output(sys.executable, "-c", SCRIPT, data.table, f"y ~ {NUMBERS}", engine)
+        printed = output(sys.executable, "-c", SCRIPT, data.table, f"y ~ {NUMBERS}")
     return {"coef": json.loads(printed.splitlines()[-1])}
 
 
@@ -138,7 +138,7 @@ def array_peers(target):
     ]
 
 
-def process(label, call, target=None):
+def process(label, call, target):
     return Contestant(label, "sklearn", call, target, threads=(CORES,))
 
 
@@ -185,10 +185,7 @@ ROWS = [
         partial(csv_file, 930_000),
         SLOPES,
         ours(betahat_command),
-        [
-            process("pandas and statsmodels", pandas_script, 5),
-            process("the same, reading with PyArrow", partial(pandas_script, engine="pyarrow")),
-        ],
+        [process("pandas and statsmodels", pandas_script, 5)],
     ),
     Race(
         "process-small",

@@ -6,7 +6,7 @@ from importlib import import_module
 import numpy as np
 
 from benchmarks.checks import GRADIENT
-from benchmarks.contest import Contestant, Race, ours
+from benchmarks.contest import ALL_FIRST, ONE_FIRST, Contestant, Race, ours
 from benchmarks.data import coefficients, columns, linear, shape, with_factors
 from benchmarks.rows.least_squares import NUMBERS, fit_glum
 
@@ -88,13 +88,14 @@ def glum(data, timed):
     return {"chances": np.column_stack([1 - chance, chance])}
 
 
-def peers(sklearnex_target=None, target=None, calls=1):
+def peers(sklearnex_target=None, target=None, calls=1, statsmodels_threads=ALL_FIRST):
     plain = partial(scikit_learn, calls=calls)
     intel = partial(plain, library="sklearnex")
+    newton = partial(statsmodels, calls=calls)
     return [
         Contestant("sklearnex", "sklearnex", intel, sklearnex_target),
-        Contestant("scikit-learn", "sklearn", plain, target, "CF"),
-        Contestant("statsmodels", "sklearn", partial(statsmodels, calls=calls), target, "FC"),
+        Contestant("scikit-learn", "sklearn", plain, target, "CF", ONE_FIRST),
+        Contestant("statsmodels", "sklearn", newton, target, "FC", statsmodels_threads),
     ]
 
 
@@ -113,7 +114,7 @@ ROWS = [
         multinomial,
         GRADIENT,
         ours(betahat),
-        peers(1, 4),
+        peers(1, 4, statsmodels_threads=ONE_FIRST),
     ),
     Race(
         "logistic-rare",
@@ -121,7 +122,7 @@ ROWS = [
         rare_events,
         GRADIENT,
         ours(betahat),
-        peers(),
+        peers()[:2],
     ),
     Race(
         "logistic-formula",

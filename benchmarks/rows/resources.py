@@ -164,7 +164,7 @@ ROWS = [
     ),
     Ceiling(
         "first-call",
-        "Compiling, on the first `betahat fit --model`",
+        "Compiling, on the first `betahat fit` of 500 × 10",
         [first_call_table],
         None,
         [
