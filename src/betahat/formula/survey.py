@@ -187,7 +187,11 @@ def _why_no_rows(plan: Plan, tally: Tally, n_rows: int) -> str:
 
 
 def _tally(plan: Plan, chunk: Chunk) -> Tally:
-    kinds = {name: kind for name in plan.used if (kind := _kind(chunk.columns[name]))}
+    kinds = {
+        name: kind
+        for name in plan.used
+        if name in chunk.columns and (kind := _kind(chunk.columns[name]))  # indicators come next
+    }
     chunk = plan.cleaning.fill(chunk)
     masks = missing_by_column(chunk, plan.used)
     complete = without_rows(chunk, masks.values())

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from betahat.arrays import Array
+from betahat.formula.cleaning import MISSING_LEVEL
 from betahat.rows.columns import Categories, Label, sort_labels
 
 
@@ -69,4 +70,5 @@ class LevelMasses:
     @property
     def labels(self) -> list[Label]:
         used = [level for level, mass in self.masses.items() if mass]
-        return used if self.declared else sort_labels(used)
+        ordered = used if self.declared else sort_labels(used)
+        return sorted(ordered, key=lambda level: level == MISSING_LEVEL)  # never the reference

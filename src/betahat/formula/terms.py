@@ -158,6 +158,11 @@ class _Expansion:
         return total
 
     def _variable(self, node: Node) -> _Product:
+        if isinstance(node, Chain) and node.rest[0][0] == "|":
+            raise BetahatError(
+                f"({render(node)}): there are no random effects; add the variable as C(name), or "
+                "name it as groups for clustered errors. For 'or', write I(a | b)"
+            )
         if node not in self.ranks:
             for arithmetic in inputs_of(node):
                 check_arithmetic(arithmetic)

@@ -116,8 +116,9 @@ def _newey_west(rows: Rows, scores: Scores, lags: int | None) -> Sandwich:
     windows = running[lags + 1 :] - running[: -lags - 1]
     scale = scores.n / (scores.n - scores.rank) / (lags + 1)
     matrix = scale * Matrix(windows @ scores.bread).gram()
-    # With these degrees of freedom, t has Kiefer and Vogelsang's (2005) critical value at 95%.
-    df = min(scores.df, 1 + 0.8 * n_times / (lags + 1))
+    # Long windows make the errors themselves uncertain (Kiefer and Vogelsang 2005). These degrees
+    # of freedom were set by simulation, for the hard case of a trend.
+    df = min(scores.df, 1 + 0.5 * n_times / (lags + 1))
     kind = f"Newey–West ({lags:,} lags)"
     return Sandwich(Covariance(scores.coordinates, matrix[None], df, kind), {"lags": lags})
 

@@ -101,7 +101,8 @@ class Lasso(PathModel):
             f"{figure(spread / l1_weight, 3)}"
         )
         if l2_weight:
-            text += f", times a Gaussian one with standard deviation {figure(np.sqrt(spread / l2_weight), 3)}"
+            deviation = figure(np.sqrt(spread / l2_weight), 3)
+            text += f", times a Gaussian one with standard deviation {deviation}"
         return text + "."
 
 

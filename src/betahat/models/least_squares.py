@@ -25,12 +25,10 @@ from betahat.notes import Note
 from betahat.rows.blocks import Block, Rows
 from betahat.rows.matrix import Matrix
 from betahat.solvers.conditioning import MOST_COLUMNS
-from betahat.solvers.least_squares import Solution, least_squares
+from betahat.solvers.least_squares import FEW_CELLS, Solution, least_squares
 from betahat.solvers.linear import Linear
 from betahat.solvers.minimum_norm import MOST_CELLS, MOST_WORK, minimum_norm
 from betahat.solvers.moments import NEGLIGIBLE, Moments, moments_of
-
-_POLISHED_CELLS = 1 << 16  # up to here a formula's fit is always refined, for `expand` to use
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -62,7 +60,8 @@ class LeastSquares(Regressor):
                 "leave out identifiers, or use Lasso"
             )
         moments = moments_of(rows)
-        polish = design.formula is not None and rows.n_rows * rows.n_columns <= _POLISHED_CELLS
+        # Expanding centred powers cancels digits, so a formula needs the last ones.
+        polish = design.formula is not None and rows.n_rows * rows.n_columns <= FEW_CELLS
         solution = least_squares(rows, moments, rows.n_columns, design.intercept, polish)
         result = _classical(solution, moments, design, rows.weighted)
         if kind != "classical" and result.covariance:

@@ -77,7 +77,7 @@ class Ridge(PathModel):
             return Validation(*scores, "leave-one-out cross-validation")
 
         return Plan(
-            _grid(found) if given is None else given,
+            _grid(found, data.whole.response.rows) if given is None else given,
             solve,
             richest=NO_PENALTY,
             validate=validate if self._has_closed_form(data.rows) else None,
@@ -85,13 +85,13 @@ class Ridge(PathModel):
         )
 
 
-def _grid(found: Spectrum) -> Array:
+def _grid(found: Spectrum, n: float) -> Array:
     """From where no direction keeps a thousandth of its fit, to where all keep nearly all."""
     if not found.rank:
         return np.zeros(1)
     unexplained = found.rss(found.ridge_gains(np.zeros(1)))[0] / (found.total or 1)
-    # With little noise even a slight bias shows; with none left over, the rows were interpolated.
-    slight = 1e-4 if unexplained < 1e-12 else min(1e-4, 1e-2 * unexplained)
+    # With little noise or many rows even a slight bias shows, unless the fit only interpolates.
+    slight = np.clip(unexplained / n, 1e-12, 1e-4) if found.rank < n - 1 else 1e-4
     return np.geomspace(1e3 * found.values[0], slight * found.values[found.rank - 1], GRID_SIZE)
 
 

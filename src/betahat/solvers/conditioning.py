@@ -59,8 +59,8 @@ def condition(rows: Rows | None, moments: Moments, p: int, intercept: bool) -> C
     centre = far_means(mean, spread / moments.weight) if intercept else np.zeros(p)
     found = _unfactored(Coordinates(centre), moments, centre, intercept)
     squares = spread + moments.weight * mean * mean
-    if (root := _trusted_root(found.gram[:p, :p], squares)) is not None:
-        found.root = root
+    found.root, found.amplification = _plain_root(found.gram[:p, :p], squares)
+    if found.amplification < TRUSTED:
         return found
     return _in_passes(rows, found, np.sqrt(squares), moments.weight, intercept)
 
@@ -76,23 +76,23 @@ def _unfactored(
     return Conditioned(coordinates, mean, moments.scatter, origin, 1 / moments.weight)
 
 
-def _trusted_root(gram: Array, squares: Array) -> Array | None:
-    """The usual case: no column is weak, or near the rounding of its own uncentred values."""
+def _plain_root(gram: Array, squares: Array) -> tuple[Array, float]:
+    """With the largest amplification: infinite if a column is near its uncentred values' rounding."""
     diagonal = gram.diagonal()
     if not len(gram) or not (diagonal > 1e-20 * squares).all():
-        return None
+        return gram, np.inf
     scale = diagonal**-0.5
     try:
         lower = np.linalg.cholesky(gram * scale * scale[:, None])
     except np.linalg.LinAlgError:
-        return None
+        return gram, np.inf
     if len(gram) < _LAPACK_COLUMNS:
         root = np.linalg.inv(lower.T)
     else:
         from scipy.linalg.lapack import dtrtri
 
         root = dtrtri(lower.T, overwrite_c=True)[0]
-    return root * scale[:, None] if np.vecdot(root.T, root.T).max() < TRUSTED else None
+    return root * scale[:, None], np.vecdot(root.T, root.T).max()
 
 
 def _in_passes(

@@ -13,6 +13,9 @@ from betahat.solvers.linear import Linear
 from betahat.solvers.moments import Moments
 from betahat.solvers.refinement import refine
 
+FEW_CELLS = 1 << 16  # refining so few costs about a millisecond, so even slight losses are mended
+_SLIGHT = 100
+
 
 @dataclass(eq=False, slots=True)
 class Solution:
@@ -39,7 +42,9 @@ def least_squares(
     total = squares[p:]
     rss = np.maximum(total - np.vecdot(explained.T, explained.T), 0)
     cancelled = total + squares[:p].dot(slopes * slopes)
-    doubtful = polish or found.coordinates.weak is not None or (cancelled > TRUSTED * rss).any()
+    bearable = _SLIGHT if rows and rows.n_rows * p <= FEW_CELLS else TRUSTED
+    doubtful = polish or found.coordinates.weak is not None or found.amplification > bearable
+    doubtful = doubtful or (cancelled > TRUSTED * rss).any()
     if rows is None or not doubtful:
         return Solution(Linear(found.coordinates.centre, params), found, inverse, rss, total)
     linear, rss = refine(rows, params, found.coordinates, inverse)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from betahat.arrays import Array, Sparse
+from betahat.arrays import EPSILON, Array, Sparse
 from betahat.rows.blocks import Block, Rows
 from betahat.rows.matrix import Matrix, with_values
 from betahat.solvers.linear import Linear
@@ -96,7 +96,8 @@ class Summed:
         scatter, means = moments.scatter, moments.mean_from(np.append(path.centre, 0.0))
         bias = means[-1] - path.levels - coefs @ means[:-1][used]
         explained = coefs @ scatter[:-1, :-1][used][:, used] - 2 * scatter[-1, :-1][used]
-        spread = (scatter[-1, -1] + np.vecdot(coefs, explained)).clip(min=0)
+        spread = scatter[-1, -1] + np.vecdot(coefs, explained)
+        spread = spread.clip(min=EPSILON * scatter[-1, -1])  # what the subtraction can't resolve
         return spread + moments.weight * bias**2, moments.weight
 
 

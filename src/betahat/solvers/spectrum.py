@@ -77,9 +77,8 @@ def spectrum(problem: GramProblem | ColumnProblem, standardized: bool) -> Spectr
         z = (problem.x[rows] - problem.mean) / problem.scale * root[:, None]
         variances = np.vecdot(z.T, z.T)
         if variances.any() and variances.max() > _GRADED * np.median(variances[variances > 0]):
-            values, vectors = _graded(z)
             rank = np.linalg.matrix_rank(z[:, variances > 0] / np.sqrt(variances[variances > 0]))
-            return Spectrum(values, int(rank), problem.cross @ vectors, problem.total, vectors)
+            return _graded(z, root * problem.y[rows], int(rank), problem.total)
     values, vectors, rank = _eigen(_row_products(problem, rows) * root * root[:, None])
     values[rank:] = 0
     response = (root * problem.y[rows]) @ vectors
@@ -91,11 +90,12 @@ def _of_gram(problem: GramProblem) -> Spectrum:
     variances = problem.gram.diagonal()
     if variances.max(initial=0) <= _GRADED * variances[variances > 0].min(initial=np.inf):
         values, vectors, rank = _eigen(problem.gram)
-    else:
-        lengths = np.sqrt(np.where(variances > 0, variances, 1))
-        values, vectors, rank = _eigen(problem.gram / lengths / lengths[:, None])
-        values, vectors = _graded((vectors * np.sqrt(values)).T[:rank] * np.sqrt(variances))
-    return Spectrum(values, rank, problem.cross @ vectors, problem.total, vectors)
+        return Spectrum(values, rank, problem.cross @ vectors, problem.total, vectors)
+    lengths = np.sqrt(np.where(variances > 0, variances, 1))
+    values, vectors, rank = _eigen(problem.gram / lengths / lengths[:, None])
+    singular, vectors = np.sqrt(values[:rank]), vectors[:, :rank]
+    root = (vectors * singular).T * np.sqrt(variances)
+    return _graded(root, (problem.cross / lengths) @ vectors / singular, rank, problem.total)
 
 
 def _eigen(matrix: Array) -> tuple[Array, Array, int]:
@@ -105,16 +105,17 @@ def _eigen(matrix: Array) -> tuple[Array, Array, int]:
     return values, np.ascontiguousarray(vectors[:, ::-1]), rank
 
 
-def _graded(root: Array) -> tuple[Array, Array]:
-    """The eigenpairs of root'root, for a wide root, whatever its columns' scales.
+def _graded(root: Array, response: Array, rank: int, total: float) -> Spectrum:
+    """For Z'WZ = root'root and Z'Wy = root'response, whatever the wide root's column scales.
 
     Drmač and Veselić (2008), New fast and accurate Jacobi SVD algorithm.
     """
     from scipy.linalg.lapack import dgejsv
 
-    # joba=2 allows scaled rows; jobv=3 skips the other vectors; jobr=0 keeps tiny values.
-    singular, vectors, _, work, _, _ = dgejsv(root.T, joba=2, jobu=0, jobv=3, jobr=0, jobp=1)
-    return (singular * (work[0] / work[1])) ** 2, vectors
+    # joba=2 allows scaled rows, and jobr=0 keeps tiny values.
+    singular, vectors, others, work, _, _ = dgejsv(root.T, joba=2, jobr=0, jobp=1)
+    singular *= work[0] / work[1]
+    return Spectrum(singular**2, rank, singular * (response @ others), total, vectors)
 
 
 def _row_products(problem: ColumnProblem, rows: Ints) -> Array:
