@@ -160,6 +160,8 @@ def survey(
     if missing not in ("drop", "fill"):
         raise BetahatError(f"missing must be 'drop' or 'fill', not {missing!r}")
     chunks = open_table(data, wanted_by([formula], roles, classes))
+    if roles.order:
+        chunks.source.refuse_order()
     if not chunks.n_rows:
         raise BetahatError("the data has no rows")
     terms = formula.expand([name for name in chunks.names if name not in roles.columns])
