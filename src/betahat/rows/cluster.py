@@ -6,7 +6,7 @@ scheduler may run one again when a worker dies.
 
 from __future__ import annotations
 
-import atexit
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -28,6 +28,7 @@ try:
     import dask
     import distributed
     from dask.optimization import cull
+    from dask.task_spec import Task, TaskRef
 except ImportError as error:
     raise BetahatError(f"this needs Dask ({error}); install 'betahat[dask]'") from error
 
@@ -64,16 +65,20 @@ class DaskSource(Source[T]):
         while len(level) > 1:
             groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
             level = _keys("merge", len(groups))
-            layer |= {key: (partial(_merge, merge), *group) for key, group in zip(level, groups)}
+            for key, group in zip(level, groups):
+                layer[key] = Task(key, _merge, merge, *map(TaskRef, group))
         if self.client is None:
             return self._compute(layer, level)[0]
         root, *waiting = self.client.get(layer, [*level, *leaves], sync=False)
         finished = distributed.as_completed(waiting, loop=self.client.loop)
         del waiting  # a summary stays on its worker for as long as its future lives
-        for future in progress.track(finished, PASS_LABEL, len(leaves)):
-            if future.status != "finished":
-                break
-        return root.result()
+        try:
+            for future in progress.track(finished, PASS_LABEL, len(leaves)):
+                if future.status != "finished":
+                    break
+            return root.result()
+        finally:
+            root.release()  # else the client would hold an error, and through it this source
 
     def lazily(self, function: Callable[[Iterable[T], range], Any], meta: Any) -> Any:
         """A Dask array with a chunk for each part: function(its pieces, its rows).
@@ -103,13 +108,13 @@ class DaskSource(Source[T]):
 
     def _tasks(self, task: Callable[[Any], Any], n_axes: int = 1) -> tuple[Graph, list[Any]]:
         layer: Graph = {}
-        work: Any = partial(task)
+        work: Any = task
         if _size(task) > _SHARED_BYTES:
-            (work,) = _keys("function", 1)
-            layer[work] = (partial(partial, task),)
+            (shared,) = _keys("function", 1)
+            layer[shared], work = Task(shared, partial, task), TaskRef(shared)
         keys, n = _keys("pass", len(self.parts), n_axes), self.n_keys
         for key, part in zip(keys, self.parts):
-            layer[key] = (partial(_on_worker, part[n:]), work, *part[:n])
+            layer[key] = Task(key, partial(_on_worker, part[n:]), work, *map(TaskRef, part[:n]))
         return layer, keys
 
     def _compute(self, layer: Graph, keys: list[Any]) -> Sequence[Any]:
@@ -124,7 +129,10 @@ def partitions(collection: Any) -> DaskSource[Any]:
         collection = collection.rechunk(whole_rows, method="tasks")
     delayed = collection.to_delayed()
     delayed = list(getattr(delayed, "flat", delayed))
-    return DaskSource([(one.key,) for one in delayed], list, dict(delayed[0].dask), n_keys=1)
+    # Persisted data lasts only as long as its futures, which optimising takes out of a graph.
+    persisted = {future.key: future for future in distributed.futures_of(collection)}
+    graph = dict(delayed[0].dask) | persisted
+    return DaskSource([(one.key,) for one in delayed], list, graph, n_keys=1)
 
 
 def with_spans(
@@ -155,30 +163,20 @@ def open_frame(frame: Any, wanted: Wanted) -> Chunks:
 
 def on_cluster(source: Source[T], address: str) -> Source[T]:
     """A file's batches, read by the workers. A file of one batch has nothing to share out."""
-    client = _client(address)
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise BetahatError(
+            f"no Dask scheduler answers at {address!r} ({error}); start one with "
+            "'dask scheduler', or correct the address"
+        ) from error
+    load = partial(_load_shared, source.load)
+    weakref.finalize(load, client.close)  # every source made from this one refers to `load`
     if len(source.parts) == 1:
         return source
-    return DaskSource(source.parts, partial(_load_shared, source.load), client=client)
-
-
-_clients: dict[str, Any] = {}
-
-
-def _client(address: str) -> Any:
-    if address not in _clients or _clients[address].status != "running":
-        try:
-            _clients[address] = distributed.Client(
-                address, timeout=_CONNECT_SECONDS, set_as_default=False
-            )
-        except (OSError, ValueError) as error:
-            raise BetahatError(
-                f"no Dask scheduler answers at {address!r} ({error}); start one with "
-                "'dask scheduler', or correct the address"
-            ) from error
-        atexit.register(_clients[address].close)
-    if not _clients[address].nthreads():
+    if not client.nthreads():
         progress.say(f"Waiting for a worker to join {address}")
-    return _clients[address]
+    return DaskSource(source.parts, load, client=client)
 
 
 def _keys(step: str, count: int, n_axes: int = 1) -> list[Any]:
