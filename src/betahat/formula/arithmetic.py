@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Mask
 from betahat.errors import BetahatError, listing
 from betahat.formula.syntax import (
     Call,
@@ -100,6 +100,12 @@ def numbers(node: Node, chunk: Chunk) -> Array:
             "term"
         )
     return values
+
+
+@np.errstate(all="ignore")
+def is_defined(node: Node, chunk: Chunk) -> Mask:
+    """The rows for which `numbers` has a value."""
+    return np.broadcast_to(np.isfinite(_compute(node, chunk)), len(chunk))
 
 
 def constant_value(node: Node) -> float:

@@ -146,7 +146,7 @@ def _block(
 def _new_block(
     design: Design, unseen: str, response: bool, roles: Roles, names: tuple[str, ...], chunk: Chunk
 ) -> Block:
-    columns = {name: _as_trained(chunk.columns[name], name, design.kinds[name]) for name in names}
+    columns = {name: as_trained(chunk.columns[name], name, design.kinds[name]) for name in names}
     chunk = design.cleaning.fill(Chunk(columns, chunk.index, chunk.place))
     chunk = without_rows(chunk, missing_by_column(chunk, names).values())
     if response and design.classes:
@@ -184,7 +184,7 @@ def _refuse_unseen(levels: Levels, chunk: Chunk, way_out: str) -> None:
         )
 
 
-def _as_trained(column: Column, name: str, kind: str) -> Column:
+def as_trained(column: Column, name: str, kind: str) -> Column:
     """Read ISO text as the dates it stands for, and never take a date for a plain number."""
     if kind == "number" and isinstance(column, Numbers) and column.is_date:
         raise BetahatError(f"column {name!r} holds dates, but held plain numbers in training")

@@ -8,7 +8,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product as choices
@@ -45,6 +45,15 @@ class Term:
     @cached_property
     def entries(self) -> int:
         return prod(factor.entries for factor in self.factors)
+
+    @property
+    def expressions(self) -> Iterator[str]:
+        """What its factors evaluate on the data."""
+        for factor in self.factors:
+            if isinstance(factor, Curve):
+                yield from factor.inputs
+            else:
+                yield factor.levels.expression if isinstance(factor, Dummies) else factor.expression
 
 
 def code_terms(survey: Survey, coding: Coding, intercept: bool) -> tuple[Term, ...]:

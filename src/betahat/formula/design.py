@@ -15,7 +15,7 @@ from betahat.errors import BetahatError
 from betahat.formula.arithmetic import columns_in, numbers, undo
 from betahat.formula.cleaning import Cleaning, Roles
 from betahat.formula.coding import Coding, Term, code_terms, levels_of
-from betahat.formula.factors import Curve, Dummies, Levels, Number
+from betahat.formula.factors import Dummies, Levels, Number
 from betahat.formula.pieces import Part, Parts, Piece, Scattered, column_name, interact
 from betahat.formula.restate import Restatement, restatement
 from betahat.formula.survey import Survey
@@ -105,14 +105,15 @@ class Design:
     def curves(self) -> list[Curve]:
         return [f for term in self.terms for f in term.factors if isinstance(f, Curve)]
 
+    @property
+    def expressions(self) -> set[str]:
+        """All that a prediction evaluates on the data."""
+        return {*(text for term in self.terms for text in term.expressions), *self.offsets}
+
     @cached_property
     def inputs(self) -> list[str]:
         """The columns that a prediction needs."""
-        expressions = [levels.expression for levels in self.categories]
-        for factor in (factor for term in self.terms for factor in term.factors):
-            if not isinstance(factor, Dummies):
-                expressions += factor.inputs if isinstance(factor, Curve) else [factor.expression]
-        names = {name for text in (*expressions, *self.offsets) for name in columns_in(parse(text))}
+        names = {name for text in self.expressions for name in columns_in(parse(text))}
         return [name for name in self.kinds if name in names]
 
     @cached_property
