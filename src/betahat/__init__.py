@@ -22,6 +22,7 @@ _HOMES = {
     "BestSubset": "models.subset",
     "PCR": "models.pcr",
     "BayesianLinear": "models.bayes",
+    "Logistic": "models.logistic",
     "GaussianProcess": "models.gaussian_process",
 }
 __all__ = list(_HOMES)
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from betahat.models.lasso import ElasticNet as ElasticNet
     from betahat.models.lasso import Lasso as Lasso
     from betahat.models.least_squares import LeastSquares as LeastSquares
+    from betahat.models.logistic import Logistic as Logistic
     from betahat.models.pcr import PCR as PCR
     from betahat.models.ridge import Ridge as Ridge
     from betahat.models.saving import load as load

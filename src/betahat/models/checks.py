@@ -21,11 +21,15 @@ _MOST_SPREAD_COLUMNS = 50
 _DOMINANT = 1.0  # Cook's distance: leaving the row out moves the fit to the edge of its 50% region
 
 
+def checked_rows(rows: Rows, design: AnyDesign, run: int = 1) -> Block:
+    affordable = max(1000, _MOST_CELLS // max(1, getattr(design, "entries", 1)))
+    return rows.spread(min(CHECKED_ROWS, affordable), run)
+
+
 def residual_notes(result: Result, rows: Rows, design: AnyDesign) -> Iterator[Note]:
     if result.noise is None or any(note.code == "exact_fit" for note in result.notes):
         return
-    affordable = max(1000, _MOST_CELLS // max(1, getattr(design, "entries", 1)))
-    block = rows.spread(min(CHECKED_ROWS, affordable), _RUN)
+    block = checked_rows(rows, design, _RUN)
     fitted, residuals, *influence = block_diagnostics(result, block).T
     if block.weight is not None:
         residuals = residuals * np.sqrt(block.weight)

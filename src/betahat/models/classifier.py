@@ -5,16 +5,29 @@ A predictor gives one score for two classes, the log odds of the last; or a scor
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from betahat.arrays import Array
+from betahat.inference import classes as chances
+from betahat.inference.distributions import critical_value
+from betahat.inference.influence import influence
 from betahat.models import predicting
 from betahat.models.base import Estimator
+from betahat.models.checks import checked_rows
+from betahat.models.coefficients import NoSuchResult, as_frame
+from betahat.models.inputs import AnyDesign
 from betahat.models.result import Result
-from betahat.rows.blocks import Block
+from betahat.models.settings import one_of
+from betahat.rows.blocks import Block, Rows
+from betahat.rows.outputs import per_row
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class Classifier(Estimator):
@@ -22,7 +35,7 @@ class Classifier(Estimator):
 
     @property
     def classes_(self) -> Any:
-        labels = self._fit.design.classes.labels  # type: ignore[union-attr]
+        labels = class_labels(self._fit.design)
         return np.array(labels, None if len(set(map(type, labels))) == 1 else object)
 
     def decision_function(self, data: Any, unseen: str = "error") -> Array:
@@ -43,6 +56,35 @@ class Classifier(Estimator):
         classes = _with_nan(self.classes_) if self.formula_ else self.classes_
         return positions.map_blocks(partial(_labels, classes), meta=classes[:0])
 
+    def predict_interval(
+        self, data: Any, level: float = 0.95, of: str = "mean", *, unseen: str = "error"
+    ) -> tuple[Array, Array]:
+        """(lower, upper) for the probability of the last of two classes, or of each of more."""
+        if one_of("of", of, ("mean", "observation")) == "observation":
+            raise NoSuchResult("a class has no interval; of='mean' gives one for its probability")
+        if (covariance := self._fit.result.covariance) is None:
+            raise NoSuchResult(
+                "this fit has no intervals: none would be honest after a penalty. Logistic without "
+                "a penalty gives them"
+            )
+        k, bounds = self._n_scores, partial(_bounds, critical_value(level, covariance.df))
+        both = self._over(data, unseen, bounds, 2 * k)
+        return (both[:, 0], both[:, 1]) if k == 1 else (both[:, :k], both[:, k:])
+
+    def diagnostics(self, data: Any, y: Any = None, sample_weight: Any = None) -> pl.DataFrame:
+        """A row per row. `fitted` is the probability of the last of two classes, or of the row's
+        own class among more; `residual` is the deviance residual, signed for two classes.
+        """
+        result = self._fit.result
+        rows = self._rows(
+            data, "nan", response=True, y=y, weights=True, sample_weight=sample_weight
+        )
+        names = ["fitted", "residual"]
+        if result.hat:
+            names += ["leverage", "studentized", "cooks_distance"]
+        values = per_row(rows, partial(_diagnostics, result), len(names))
+        return as_frame(dict(zip(names, np.asarray(values).T)))
+
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Accuracy on these rows. A formula finds y among them."""
         rows = self._rows(X, response=True, y=y, weights=True, sample_weight=sample_weight)
@@ -50,6 +92,13 @@ class Classifier(Estimator):
         if np.isnan(right):
             rows.refuse_non_finite()
         return right / total
+
+    def _checked(self, result: Result, rows: Rows, design: AnyDesign) -> Result:
+        block = checked_rows(rows, design)
+        figures = class_measures(predicting.scores(result, block), block)
+        if len(block) < rows.n_rows:
+            figures["rows_checked"] = len(block)
+        return replace(result, statistics=figures | result.statistics)
 
     @property
     def _n_scores(self) -> int:
@@ -59,12 +108,57 @@ class Classifier(Estimator):
         return predicting.over_new_rows(self._fit, self._rows(data, unseen), function, width)
 
 
+def class_labels(design: AnyDesign) -> Sequence[Any]:
+    return design.classes.labels  # type: ignore[union-attr]
+
+
 def block_probabilities(result: Result, block: Block) -> Array:
-    scores = predicting.scores(result, block)
+    return chances.probabilities(predicting.scores(result, block))
+
+
+def block_residuals(result: Result, block: Block) -> Array:
+    """For each score, whether the row is of its class, less the probability of that."""
+    residuals = -block_probabilities(result, block)
+    residuals[np.arange(len(block)), block.y] += 1
+    return residuals[:, 1:] if residuals.shape[1] == 2 else residuals
+
+
+def class_measures(scores: Array, block: Block) -> dict[str, float]:
+    """Log loss, accuracy and, for two classes, the area under the ROC curve."""
+    mass, logs = block.weighted(np.ones(len(block))), chances.log_probabilities(scores)
+    figures = {
+        "log_loss": -float(np.average(logs[np.arange(len(block)), block.y], weights=mass)),
+        "accuracy": float(np.average(logs.argmax(axis=1) == block.y, weights=mass)),
+    }
     if scores.shape[1] == 1:
-        return 1 / (1 + np.exp(np.hstack([scores, -scores]).clip(max=700)))
-    odds = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return odds / odds.sum(axis=1, keepdims=True)
+        figures["auc"] = chances.area_under_curve(scores[:, 0], block.y == 1, mass)
+    return figures
+
+
+def _bounds(multiple: float, result: Result, block: Block) -> Array:
+    """Symmetric in the log odds, so that they stay between 0 and 1."""
+    assert result.covariance is not None
+    scores = predicting.scores(result, block)
+    log_odds, errors = chances.log_odds_and_errors(scores, result.covariance, block.x)
+    return chances.logistic(np.hstack([log_odds - multiple * errors, log_odds + multiple * errors]))
+
+
+def _diagnostics(result: Result, block: Block) -> Array:
+    """As R's rstudent and cooks.distance define them for a glm, with weights of mean 1."""
+    logs = chances.log_probabilities(predicting.scores(result, block))
+    own = logs[np.arange(len(block)), block.y]
+    if logs.shape[1] > 2:
+        return np.column_stack([np.exp(own), np.sqrt(-2 * own)])
+    sign = 2.0 * block.y - 1
+    columns = [np.exp(logs[:, 1]), sign * np.sqrt(-2 * own)]
+    if result.hat:
+        n, df = result.statistics["rows"], result.statistics["df_residual"]
+        weight = 1 if block.weight is None else block.weight / result.attributes["mean_weight_"]
+        leverage = weight * np.exp(logs.sum(axis=1)) * result.hat.variance(block.x)[:, 0]
+        cooks = influence(np.sqrt(weight * np.expm1(-own)), leverage, df, n - df)[1]
+        studentized = sign * np.sqrt(-2 * own * weight + cooks * (n - df) * (1 - leverage))
+        columns += [leverage, studentized, cooks]
+    return np.column_stack(columns)
 
 
 @np.errstate(invalid="ignore")

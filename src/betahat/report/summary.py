@@ -210,6 +210,20 @@ def _f_test(overview: Overview) -> str:
     )
 
 
+def _classified(overview: Overview) -> str:
+    figures, sentences = overview.statistics, []
+    for prefix, where in (("", "In-sample"), ("cv_", "Held-out")):
+        found = [
+            f"{name} {figures[prefix + key]:{style}}"
+            for key, name, style in _CLASS_MEASURES
+            if prefix + key in figures
+        ]
+        sentences += [f"{where}: {', '.join(found)}."] * bool(found)
+    if "rows_checked" in figures:
+        sentences.append(f"Accuracy and AUC are for {figures['rows_checked']:,} of the rows.")
+    return " ".join(sentences)
+
+
 def _criteria(overview: Overview) -> str:
     names = {"log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
     if not np.isfinite(overview.statistics["log_likelihood"]).all():
@@ -222,7 +236,13 @@ def _criteria(overview: Overview) -> str:
     return "; ".join(found) + "."
 
 
+_CLASS_MEASURES = (
+    ("log_loss", "log loss", ".4g"),
+    ("accuracy", "accuracy", ".1%"),
+    ("auc", "AUC", ".3f"),
+)
 _FIT_LINES = {
+    "log_loss": _classified,
     "r_squared": _r_squared,
     "sigma": _sigma,
     "f_p_value": _f_test,

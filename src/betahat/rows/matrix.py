@@ -93,6 +93,14 @@ class Matrix:
             product += self.sparse @ coef[split:]
         return product
 
+    def combined(self, coefs: Array) -> Array:
+        """B X', for B of shape (k, p): as `times`, with each product contiguous."""
+        coefs, split = self._spread(coefs.T).T, self.dense.shape[1]
+        product = coefs[:, :split] @ self.dense.T
+        if self.sparse is not None:
+            product += (self.sparse @ coefs[:, split:].T).T
+        return product
+
     def transposed_times(self, values: Array) -> Array:
         """X'r, for r of shape (n,) or (n, k)."""
         product = (values.T @ self.dense).T

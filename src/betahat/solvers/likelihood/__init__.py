@@ -1,0 +1,1 @@
+"""Models that are a likelihood of linear scores: its maximum, with or without a penalty."""

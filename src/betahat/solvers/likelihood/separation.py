@@ -1,0 +1,103 @@
+"""Separation: directions in which the likelihood rises for ever (Albert and Anderson 1984).
+
+Newton's step s settles the matter. The residuals that it predicts, r − w z's, are orthogonal to
+every column; if no score moves by 1 or more they also keep their signs, and by Stiemke's lemma no
+direction then separates the classes. Otherwise the rows that are still in doubt are those where
+the classes overlap, and the estimates run off in the directions that those rows leave open.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from betahat.arrays import Array, Ints
+from betahat.rows.blocks import Block
+from betahat.solvers.likelihood.families import Family
+from betahat.solvers.likelihood.maximum import Problem, maximise
+from betahat.solvers.likelihood.newton import FAINT, Minimum, minimise
+from betahat.solvers.likelihood.objective import WithPrior
+from betahat.solvers.likelihood.passes import scores_of, tiles, totals_of, weighted_grams
+
+WEAK_RIDGE = 1e-3
+_SAFE_MOVE = 0.25  # two scores may move apart by twice this, which leaves room for rounding
+_OPEN = 1e-11  # of a direction's mean square in all rows: what rounding leaves in the overlap
+
+
+def open_directions(problem: Problem, found: Minimum) -> Array | None:
+    """Columns that span the directions without a finite estimate; None if there are none.
+
+    They have unit length in the problem's metric. An ordinary fit needs no pass.
+    """
+    likelihood, totals, size = problem.likelihood, problem.totals, len(found.step)
+    if not size:
+        return None
+    if wholly_apart(problem, found):
+        return _null_space(np.zeros((size, size)), problem.metric)
+    faint = max(found.decrement, FAINT) * totals.mass  # in the summed loss
+    if found.reliable:
+        # By Cauchy and Schwarz, this bounds the square of any score's move.
+        if faint * np.vdot(found.inverse, problem.metric) < 0.01 * totals.least:
+            return None
+        move = partial(_largest_move, likelihood.params(found.step))
+        if likelihood.rows.reduce(move, max) < _SAFE_MOVE:
+            return None
+    if not found.converged:
+        return None
+    doubt = 100 * max(found.decrement, FAINT) * likelihood.rows.n_rows
+    overlap = partial(_overlap, likelihood.family, likelihood.params(found.last.point), doubt)
+    gram = likelihood.among_free(likelihood.family.assemble(likelihood.rows.reduce(overlap)))
+    directions = _null_space(gram / likelihood.rows.n_rows, problem.metric)
+    return directions if directions.size else None
+
+
+def wholly_apart(problem: Problem, found: Minimum) -> bool:
+    """Whether every row is on its own class's side: one on the boundary would lose log 2."""
+    return found.last.value * problem.totals.mass < np.log(2) * problem.totals.least / 2
+
+
+def separates(problem: Problem, columns: Ints) -> bool:
+    """Whether these columns alone set the classes wholly apart, in the rows that are held."""
+    sample = problem.sample
+    position = sample.free % (1 + sample.rows.n_columns)
+    kept = np.flatnonzero((position == 0) | np.isin(position - 1, columns))
+    sample = replace(sample, free=sample.free[kept])
+    fewer = replace(
+        problem,
+        likelihood=sample,
+        sample=sample,
+        totals=totals_of(sample.rows),
+        null=problem.null[kept],
+        metric=problem.metric[np.ix_(kept, kept)],
+    )
+    return wholly_apart(fewer, maximise(fewer))
+
+
+def weakly_shrunk(problem: Problem, directions: Array) -> Minimum:
+    """The optimum with a weak ridge on the scores' mean square along these directions only."""
+    pull = problem.metric @ directions
+    objective = WithPrior(problem.likelihood, problem.null, WEAK_RIDGE * pull @ pull.T)
+    return minimise(objective, problem.null, problem.metric, problem.between)
+
+
+def _null_space(gram: Array, metric: Array) -> Array:
+    scale = metric.diagonal() ** -0.5
+    root = scale[:, None] * np.linalg.inv(np.linalg.cholesky(metric * scale * scale[:, None]).T)
+    values, vectors = np.linalg.eigh(root.T @ gram @ root)
+    return root @ vectors[:, values < _OPEN]
+
+
+def _largest_move(step: Array, block: Block) -> float:
+    return float(abs(scores_of(step, replace(block, offset=None))).max())
+
+
+def _overlap(family: Family, params: Array, doubt: float, block: Block) -> Array:
+    """Gram matrices of the rows that leave a pair of classes in doubt."""
+
+    def grams(tile: Block) -> Array:
+        curvature = family.curvature(family.misfit(scores_of(params, tile), tile.y)[1], tile.y)
+        return weighted_grams(tile.x, (curvature > doubt).astype(np.float64))
+
+    return sum(map(grams, tiles(block, family.n_parts)))  # type: ignore[return-value]
