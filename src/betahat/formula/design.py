@@ -15,7 +15,7 @@ from betahat.errors import BetahatError
 from betahat.formula.arithmetic import columns_in, numbers, undo
 from betahat.formula.cleaning import Cleaning, Roles
 from betahat.formula.coding import Coding, Term, code_terms, levels_of
-from betahat.formula.factors import Dummies, Levels, Number
+from betahat.formula.factors import Curve, Dummies, Levels, Number
 from betahat.formula.pieces import Part, Parts, Piece, Scattered, column_name, interact
 from betahat.formula.restate import Restatement, restatement
 from betahat.formula.survey import Survey
