@@ -77,7 +77,7 @@ def _unfactored(
 
 
 def _plain_root(gram: Array, squares: Array) -> tuple[Array, float]:
-    """With the largest amplification: infinite if a column is near its uncentred values' rounding."""
+    """And the largest amplification: infinite if a column varies by little more than rounding."""
     diagonal = gram.diagonal()
     if not len(gram) or not (diagonal > 1e-20 * squares).all():
         return gram, np.inf

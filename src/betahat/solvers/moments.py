@@ -143,15 +143,13 @@ def _about(
     """The mean of z − shift, and the centred cross-products."""
     p = x.n_columns
     x = x.shifted(shift[:p])
-    ones_and_y = np.ones((1 + y.shape[1], len(y)))
-    np.subtract(y.T, shift[p:, None], out=ones_and_y[1:])
-    weighted = ones_and_y if mass is None else ones_and_y * mass
-    products = np.concatenate(
-        [x.transposed_times(weighted.T), np.vecdot(ones_and_y[1:, None], weighted)]
-    )
+    y = y - shift[p:] if shift[p:].any() else y
+    weights, weighted = (np.ones(len(y)), y) if mass is None else (mass, y * mass[:, None])
     scatter = np.empty((len(shift), len(shift)))
     scatter[:p, :p] = x.gram(mass)
-    scatter[:, p:], scatter[p:, :p] = products[:, 1:], products[:p, 1:].T
-    scaled_sums = products[:, 0] / np.sqrt(weight)
+    scatter[:, p:] = np.concatenate([x.transposed_times(weighted), y.T @ weighted])
+    scatter[p:, :p] = scatter[:p, p:].T
+    sums = np.concatenate([x.transposed_times(weights), weights @ y])
+    scaled_sums = sums / np.sqrt(weight)
     scatter -= np.multiply.outer(scaled_sums, scaled_sums)
-    return products[:, 0] / weight, scatter
+    return sums / weight, scatter
