@@ -11,6 +11,8 @@ _HOMES = {
     "BetahatWarning": "errors",
     "Note": "notes",
     "anova": "studies.anova",
+    "compare": "studies.comparing",
+    "curve": "studies.curves",
     "design": "studies.fitting",
     "fit": "studies.fitting",
     "load": "models.saving",
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from betahat.notes import Note as Note
     from betahat.rows.files.options import table as table
     from betahat.studies.anova import anova as anova
+    from betahat.studies.comparing import compare as compare
+    from betahat.studies.curves import curve as curve
     from betahat.studies.fitting import design as design
     from betahat.studies.fitting import fit as fit
 else:

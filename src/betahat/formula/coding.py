@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product as choices
 from math import prod
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -169,11 +169,13 @@ class _Coder:
             deviation=np.array([spread.deviation for spread in spreads]),
             neutral=self.coding == "neutral",
             sample=lambda: self._sample(call.inputs),
-            total=lambda function: self.survey.chunks.source.reduce(  # type: ignore[arg-type, return-value]
-                partial(_of_inputs, function, self.survey.plan, call.inputs), add
-            ),
+            total=partial(self._total, call.inputs),
         )
         return Curve(tuple(map(render, call.inputs)), call.learn(seen), seen.low, seen.high)
+
+    def _total(self, inputs: tuple[Node, ...], function: Callable[[Array], Ints]) -> Any:
+        in_chunk = partial(_of_inputs, function, self.survey.plan, inputs)
+        return self.survey.chunks.source.reduce(in_chunk, add)
 
     def _sample(self, inputs: tuple[Node, ...]) -> tuple[np.ndarray, np.ndarray]:
         chunk = self.survey.sample

@@ -107,7 +107,7 @@ def coefficient_table(fitted: Fitted, level: float, expand: bool, exponentiate: 
     estimates = restater(fitted.linear.plain()) if expand else fitted.estimates.copy()
     estimates[restater.aliased] = np.nan
     errors, df = np.full_like(estimates, np.nan), np.inf
-    if covariance:
+    if covariance and not fitted.result.selected:
         errors, df = covariance.standard_errors(restater), covariance.df
         errors[restater.entangled] = np.nan
     tested = covariance and covariance.kind != "posterior"
@@ -133,6 +133,8 @@ def term_tests(fitted: Fitted) -> Columns:
     """Each term given all the others. A class model tests a term in all classes at once."""
     if fitted.covariance.kind == "posterior":
         raise NoSuchResult("a posterior has credible intervals, and no tests; see coefficients()")
+    if fitted.result.selected:
+        raise NoSuchResult("no test is honest after auto has chosen a size; give the size")
     by_term = joint_tests(fitted, [1 + columns for columns in fitted.design.term_columns])
     tests = [test for by_output in zip(*by_term) for test in by_output]
     names, separate = list(fitted.design.term_names), len(fitted.covariance.matrix)

@@ -44,3 +44,4 @@ class Result:
     chosen: Array | None = None  # for each column, the share of folds that used it
     sample: tuple[float, ...] = ()  # sums that tell whether two fits saw the same responses
     sums: Sums | None = None  # for `partial_fit`; saved only on request
+    selected: bool = False  # the data chose the columns, so the covariance supports no test

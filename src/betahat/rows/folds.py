@@ -6,7 +6,7 @@ K folds, time order and a user's own splits alike, and a cell needs summarising 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
@@ -65,6 +65,13 @@ def make_folds(rows: Rows, cv: Any, seed: int) -> Folds:
         return _from_pairs(rows, cv)
     labels, distinct = as_ranks(cv, "cv", rows.n_source_rows)
     return _one_cell_out(*_label_by_row(rows, labels, len(distinct)))
+
+
+def repeatable(cv: Any, rows: Rows) -> Any:
+    """`cv` in a form that gives each of these rows the same part, however often it is used."""
+    if hasattr(cv, "split") and not isinstance(cv, str):
+        return _split_by(cv, rows)
+    return list(cv) if isinstance(cv, Iterator) else cv
 
 
 def deal(positions: Ints, n_folds: int, seed: int) -> Ints:

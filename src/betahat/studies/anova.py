@@ -46,6 +46,8 @@ def anova(smaller: Estimator, larger: Estimator) -> dict[str, Any]:
 
 def _require_comparable(small: Fitted, large: Fitted) -> None:
     first, second = small.result, large.result
+    if first.selected or second.selected:
+        raise BetahatError("no test is honest after auto has chosen a size; use bh.compare")
     if not (first.sample and second.sample and first.covariance and second.covariance):
         raise BetahatError(
             "anova needs unpenalised fits with standard errors; use bh.compare for others"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from betahat.errors import BetahatError
@@ -11,12 +11,12 @@ from betahat.formula.cleaning import Roles
 from betahat.formula.design import Design
 from betahat.formula.remarks import data_notes
 from betahat.formula.survey import Survey, survey
-from betahat.formula.syntax import Name
 from betahat.formula.terms import Formula
 from betahat.models import class_names, model_class
 from betahat.models.base import Estimator
-from betahat.models.settings import flag
-from betahat.rows.blocks import Rows, require_memory
+from betahat.rows.blocks import require_memory
+from betahat.studies.refitting import prepare, with_settings
+from betahat.studies.sizing import after_sizing, automatic_bases, choose_sizes, with_sizes
 
 if TYPE_CHECKING:
     import polars as pl
@@ -42,7 +42,8 @@ def fit(  # type: ignore[misc]
     """Fit a copy of `model`, and check its residuals.
 
     Args:
-        formula: Such as "y ~ x + log(z) + region".
+        formula: Such as "y ~ x + log(z) + region", or "y ~ spline(x, auto)" for a curve whose size
+            is cross-validated.
         data: A path or glob, a `table(...)`, a data frame, or a dict of columns.
         model: By default `LeastSquares`, or `Logistic` for a text, boolean, categorical or 0/1
             response.
@@ -53,10 +54,8 @@ def fit(  # type: ignore[misc]
             are clustered.
         order: A column of times: folds only predict forward, and errors are Newey–West.
     """
-    classes = None if model is None else require_model(model)._response == "classes"
     roles = Roles(weights, counts, groups, order)
-    surveyed = survey(Formula.parse(formula), data, roles, missing, classes)
-    return fit_surveyed(default_model(surveyed) if model is None else model, surveyed)
+    return _fit(formula, data, Named() if model is None else model, missing, roles)
 
 
 def design(formula: str, data: Any, *, missing: str = "drop") -> pl.DataFrame:
@@ -78,43 +77,61 @@ def design(formula: str, data: Any, *, missing: str = "drop") -> pl.DataFrame:
 
 
 def fit_surveyed(model: M, surveyed: Survey) -> M:
-    learnt, rows = prepare(model, surveyed)
+    bases = automatic_bases(surveyed)
+    sizes, tunings = choose_sizes(model, bases, lambda s: prepare(model, with_sizes(surveyed, s)))
+    learnt, rows = prepare(model, surveyed := with_sizes(surveyed, sizes))
     result = model._checked(model._solve(rows, learnt), rows, learnt)
+    result = after_sizing(result, learnt, bases, tunings)
     result = replace(
         result,
         notes=(*data_notes(learnt, surveyed), *result.notes),
         statistics=result.statistics | {"rows_dropped": surveyed.tally.n_dropped},
     )
-    return type(model)(**model.get_params())._adopt(learnt, result)
+    return with_settings(model)._adopt(learnt, result)
 
 
-def prepare(model: Estimator, surveyed: Survey) -> tuple[Design, Rows]:
-    """The design as this model codes it, and the training rows."""
-    intercept, classes = flag("intercept", model.intercept), model._response == "classes"
-    response = surveyed.formula.response
-    if not classes and isinstance(response, Name) and surveyed.tally.kinds[response.name] == "text":
-        raise BetahatError(
-            f"the response {response.name!r} holds text, and {type(model).__name__} needs numbers; "
-            "for classes use Logistic, which takes a penalty too"
-        )
-    learnt = Design.learn(surveyed, model._coding(), intercept, classes)
-    return learnt, training_rows(learnt, surveyed)
+@dataclass(frozen=True, eq=False)
+class Named:
+    """A model by its name at the command line, or the default one.
+
+    Where a name covers both numbers and classes, the response decides.
+    """
+
+    name: str | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def kinds(self) -> list[str]:
+        return class_names(self.name)
+
+
+def for_classes(model: Estimator | Named) -> bool | None:
+    """None if the response is to decide."""
+    if not isinstance(model, Named):
+        return require_model(model)._response == "classes"
+    return model_class(model.kinds[0])._response == "classes" if len(model.kinds) == 1 else None
+
+
+def resolved(model: Estimator | Named, surveyed: Survey) -> Estimator:
+    if not isinstance(model, Named):
+        return model
+    kind = model.kinds[-1 if surveyed.response_is_classes else 0]
+    return model_class(kind)().set_params(**model.settings)
 
 
 def fit_named(
     formula: str, data: Any, name: str | None, settings: dict[str, Any], missing: str, roles: Roles
 ) -> Estimator:
     """As `fit`, for a model given by its name at the command line."""
-    names = class_names(name)
-    classes = model_class(names[0])._response == "classes" if len(names) == 1 else None
+    return _fit(formula, data, Named(name, settings), missing, roles)
+
+
+def _fit(
+    formula: str, data: Any, model: Estimator | Named, missing: str, roles: Roles
+) -> Estimator:
+    classes = for_classes(model)
     surveyed = survey(Formula.parse(formula), data, roles, missing, classes)
-    return fit_surveyed(default_model(surveyed, name).set_params(**settings), surveyed)
-
-
-def default_model(surveyed: Survey, name: str | None = None) -> Estimator:
-    """Where a name covers both numbers and classes, the response decides."""
-    names = class_names(name)
-    return model_class(names[-1 if surveyed.response_is_classes else 0])()
+    return fit_surveyed(resolved(model, surveyed), surveyed)
 
 
 def require_model(model: Any) -> Estimator:
