@@ -18,6 +18,9 @@ def fit(
     updatable: Annotated[
         bool, Option("--updatable", help="Save what is needed to add rows later.")
     ] = False,
+    report: Annotated[
+        str | None, Option("--report", metavar="FILE.html", help="Write a page with plots.")
+    ] = None,
     as_json: options.Json = False,
     missing: options.Missing = "drop",
     weights: options.Weights = None,
@@ -37,13 +40,15 @@ def fit(
     from betahat.formula.cleaning import Roles
     from betahat.studies.fitting import fit_named
 
-    options.require_outputs([save], [data, *glob(data, recursive=True)])
+    options.require_outputs([save, report], [data, *glob(data, recursive=True)])
     if not as_json:
         terminal.notes_will_be_shown()
     table, roles = options.table_of(context.params), Roles(**options.roles_of(context.params))
     fitted = fit_named(formula, table, model, options.settings_of(settings), missing, roles)
     if save:
         fitted.save(save, updatable)
+    if report:
+        fitted.report(report, table)
     print_model(fitted, as_json)
 
 

@@ -20,6 +20,7 @@ from betahat.rows.blocks import Rows
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.figure import Figure
 
     from betahat.report.summary import Summary
     from betahat.storage import FilePath
@@ -70,6 +71,49 @@ class Estimator(ScikitProtocol):
         from betahat.models.describing import statistics
 
         return statistics(self._fit.result)
+
+    def plot(
+        self,
+        kind: str | None = None,
+        data: Any = None,
+        y: Any = None,
+        *,
+        ax: Any = None,
+        inputs: str | Sequence[str] | None = None,
+        standardize: bool = False,
+        sample_weight: Any = None,
+        response: int = 0,
+    ) -> Figure:
+        """A Matplotlib figure. Without `kind`, the one that suits the model.
+
+        Args:
+            kind: "fit", "effects", "surface", "boundary", "draws", "predicted", "residuals", "qq",
+                "influence", "roc" or "calibration", which need `data`; or "coefficients", "path",
+                "cv", "convergence" or "running_error".
+            data: The rows to draw. For a model of arrays this is X, with `y` and `sample_weight`.
+            ax: Axes to draw on; for "effects", one for each input.
+            inputs: What to draw the fit along. By default, the inputs with the largest effects.
+            standardize: Whether "coefficients" and "path" are per standard deviation in `data`.
+            response: Which column of y to draw, if it had several.
+        """
+        from betahat.models.viewing import plot
+
+        rows = {"y": y, "sample_weight": sample_weight, "response": response}
+        return plot(self, kind, data, ax, inputs, standardize, **rows)
+
+    def report(
+        self,
+        path: FilePath,
+        data: Any = None,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        response: int = 0,
+    ) -> None:
+        """Write one HTML page: the findings in words, notes, tables and plots of `data`."""
+        from betahat.models.viewing import report
+
+        report(self, path, data, y=y, sample_weight=sample_weight, response=response)
 
     def save(self, path: FilePath, updatable: bool = False) -> None:
         """Write one file for `bh.load`. `updatable` adds the sums that `partial_fit` needs."""

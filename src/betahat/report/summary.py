@@ -35,7 +35,7 @@ class Overview:
 
 
 class Summary:
-    """Prints as text. Its parts are plain strings, which a page must escape."""
+    """Text, or HTML in a notebook. Its parts are plain strings, which a page must escape."""
 
     def __init__(self, overview: Overview) -> None:
         self.overview = overview
@@ -51,6 +51,11 @@ class Summary:
         return "\n\n".join(filter(None, parts))
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from betahat.report.html import render
+
+        return render("summary.html", summary=self)
 
     def __contains__(self, text: str) -> bool:
         return text in str(self)

@@ -1,0 +1,204 @@
+"""A fitted model and some of its rows, as the `View` that plots and pages draw."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from betahat.arrays import Array
+from betahat.errors import BetahatError, BetahatWarning
+from betahat.formula.design import Design
+from betahat.models import predicting
+from betahat.models.classifier import block_probabilities
+from betahat.models.coefficients import NoSuchResult, term_tests
+from betahat.models.probes import ArrayProbe, TableProbe
+from betahat.models.result import Result
+from betahat.models.settings import count, flag
+from betahat.report.plots import kinds
+from betahat.report.view import Cases, Influence, Input, Point, Trace
+from betahat.rows.blocks import Block, as_array, require_finite
+from betahat.solvers.linear import Linear
+from betahat.storage import FilePath, replacing
+
+_SPREAD_ROWS = 5_000
+
+
+class ModelView:
+    """See `report.view.View`. Of several responses, it shows the one at position `response`."""
+
+    def __init__(
+        self, model: Any, data: Any, y: Any = None, sample_weight: Any = None, response: int = 0
+    ) -> None:
+        self._model, self._fit = model, model._fit
+        design, result = self._fit.design, self._fit.result
+        kind = TableProbe if isinstance(design, Design) else ArrayProbe
+        self._probe = kind(model, data, y, sample_weight)
+        self._output, n_responses = count("response", response), getattr(model, "_n_responses", 1)
+        if response >= n_responses:
+            raise BetahatError(f"response must be below {n_responses}, the number that was fitted")
+        self.summary = model.summary()
+        self.response = self._probe.response_scale(response if n_responses > 1 else None)
+        self.classes = list(map(str, design.classes.labels)) if design.classes else []
+        self.column_names = design.names
+        self.input_names = self._probe.names
+        self.n_numeric_inputs = self._probe.n_numeric
+        self.path = result.path
+        self.history = _history(result.attributes.get("history_"))
+        self.running_error = _running_error(model)
+        self.has_data = data is not None
+        self.has_bands = bool(result.covariance) or hasattr(result.predictor, "variance")
+        self.has_draws = hasattr(type(model), "sample")
+        self.has_influence = result.hat is not None and len(self.classes) <= 2
+        self._inputs: dict[str, Input] = {}
+
+    def term_tests(self) -> Mapping[str, float]:
+        design, tests = self._fit.design, {}
+        parts = {parent for parents in design.term_parents for parent in parents}
+        with suppress(NoSuchResult):
+            n_terms = len(design.term_names)
+            p_values = term_tests(self._fit)["p_value"][self._output * n_terms :]
+            tests = dict(enumerate(zip(design.term_names, p_values)))
+        return {name: p for at, (name, p) in tests.items() if at not in parts and p == p}
+
+    def partners(self, name: str) -> Sequence[str]:
+        is_linear = isinstance(self._fit.result.predictor, Linear)
+        return self._probe.partners(name) if is_linear else self.input_names
+
+    def own_units(self, values: Array) -> Array:
+        return self._fit.design.original_scale(values)
+
+    @property
+    def cases(self) -> Cases:
+        return self._located[1]
+
+    @cached_property
+    def influence(self) -> Influence:
+        table, index = self._probe.diagnostics(), self._located[0]
+        suffix = "" if "leverage" in table.columns else f"_{self._output}"
+        names = ("leverage", "studentized", "cooks_distance")
+        return Influence(*(table[name + suffix].to_numpy()[index] for name in names))
+
+    @cached_property
+    def ranked_inputs(self) -> Sequence[str]:
+        if not isinstance(predictor := self._fit.result.predictor, Linear):
+            return self._probe.ranked(None)
+        slopes = predictor.params[1:] if self.classes else predictor.params[1:, [self._output]]
+        deviations = self._columns[0]
+        return self._probe.ranked(
+            abs(slopes).max(axis=1) * np.where(deviations, deviations, 1e-100)
+        )
+
+    @cached_property
+    def spreads(self) -> Array | None:
+        if self._fit.design.restatement(expand=False).spills:
+            return None
+        deviations, two_valued = self._columns
+        return np.where(two_valued, 1.0, deviations)
+
+    def input(self, name: str) -> Input:
+        if name not in self._inputs:
+            self._inputs[name] = self._probe.input(name, self._located[0])
+        return self._inputs[name]
+
+    def predict(self, point: Point) -> Array:
+        with self._at(point) as data:
+            if self.classes:
+                return self._model.predict_proba(data, unseen="nan")
+            return self._own(self._model.predict(data, unseen="nan", scale="model"))
+
+    def interval(self, point: Point, of: str) -> tuple[Array, Array] | None:
+        noise = self._fit.result.noise
+        if not hasattr(type(self._model), "predict_interval"):
+            return None
+        if of == "observation" and noise and noise.weighted:
+            return None  # it depends on the new row's weight
+        with suppress(NoSuchResult), self._at(point) as data:
+            lower, upper = self._model.predict_interval(data, of=of, unseen="nan")
+            return self._own(lower), self._own(upper)
+        return None
+
+    def draws(self, point: Point, n: int) -> Array:
+        with self._at(point) as data:
+            return self._model.sample(data, n, unseen="nan")
+
+    @contextmanager
+    def _at(self, point: Point) -> Iterator[Any]:
+        """A warning about these rows would name places that the user's data doesn't have."""
+        with warnings.catch_warnings(action="ignore", category=BetahatWarning):
+            yield self._probe.data_at(point, self._located[0])
+
+    def _own(self, values: Array) -> Array:
+        return values if values.ndim == 1 or self.classes else values[:, self._output]
+
+    @cached_property
+    def _located(self) -> tuple[Array, Cases]:
+        """Where each case stands among the probe's rows, and the cases."""
+        rows = self._probe.rows
+        parts = list(rows.each(partial(_block_cases, self._fit.result, rows))) or [([],) * 5]
+        index, observed, fitted, weight, times = map(np.concatenate, zip(*parts))
+        if not (used := weight * times > 0).any():
+            raise BetahatError(
+                "none of these rows can be drawn: each misses a value, has a level that the model "
+                "never saw, or has no weight"
+            )
+        index = index[used]
+        cases = Cases(
+            *(self._own(values)[used] for values in (observed, fitted)),
+            weight[used],
+            times[used],
+            lambda case: rows.place(int(index[case])),
+            self._probe.sampled_from,
+        )
+        return index, cases
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array]:
+        """Each design column's standard deviation, and whether it has only two values."""
+        x = self._probe.rows.spread(_SPREAD_ROWS).x
+        if x.sparse is None:
+            dense = x.to_dense()
+            mean, deviations, low, high = dense.mean(0), dense.std(0), dense.min(0), dense.max(0)
+        else:
+            sparse = x.to_sparse().tocsc()
+            low, high = (np.ravel(end.toarray()) for end in (sparse.min(0), sparse.max(0)))
+            mean = np.ravel(sparse.mean(0))
+            deviations = np.sqrt((np.ravel(sparse.power(2).mean(0)) - mean**2).clip(min=0))
+        # The variance reaches this bound only if every value is at an end (Bhatia and Davis 2000).
+        return deviations, deviations**2 >= (1 - 1e-6) * (high - mean) * (mean - low)
+
+
+def _block_cases(result: Result, rows: Any, block: Block) -> tuple[Array, ...]:
+    with np.errstate(all="ignore"):
+        fitted = (block_probabilities if rows.n_classes else predicting.scores)(result, block)
+    if not np.isfinite(fitted).all():
+        require_finite(block.x, block.index, rows.names, rows.place)
+    masses = (np.ones(len(block)) if mass is None else mass for mass in (block.weight, block.count))
+    return as_array(block.index), block.y, fitted, *masses  # type: ignore[return-value]
+
+
+def plot(
+    model: Any, kind: Any, data: Any, ax: Any, inputs: Any, standardize: bool, **rows: Any
+) -> Figure:
+    view = ModelView(model, data, **rows)
+    return kinds.plot(view, kind, ax, inputs, flag("standardize", standardize))
+
+
+def report(model: Any, path: FilePath, data: Any, **rows: Any) -> None:
+    from betahat.report.page import page
+
+    with replacing(path) as file:
+        file.write(page(ModelView(model, data, **rows)))
+
+
+def _history(history: Any) -> list[Trace]:
+    return []
+
+
+def _running_error(model: Any) -> Trace | None:
+    return None
