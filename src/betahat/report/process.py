@@ -74,9 +74,8 @@ def process_facts(process: Process) -> tuple[str, ...]:
         f"The kernel is {kernel}; kernel_ holds its values. The fit has "
         f"{figure(process.effective_df, 3)} effective parameters. Log evidence "
         f"{process.log_evidence:,.1f}.",
-        error
-        and f"Predicted from the other rows, a typical row is off by {error} (leave-one-out).",
-        "A saved Gaussian process holds the rows that it was fitted on: share it as you would them.",
+        "Once saved, this model's file holds the rows themselves, and is as private as they are.",
+        error and f"Expect a new row to be off by about {error} (leave-one-out error).",
     )
     return tuple(filter(None, sentences))
 
@@ -102,10 +101,16 @@ def process_notes(process: Process) -> Iterator[Note]:
             "There are too many inputs for these rows to give each a length scale, so all have the "
             "same one, in their own standard deviations. Fewer inputs may predict better.",
         )
+    if process.noise_assumed:
+        yield Note(
+            "noise_assumed",
+            "These rows can't tell noise from very fine detail, and the fit is not clearly better "
+            "than none. Half the variance is taken as noise; give noise_variance if you know it.",
+        )
     if not process.r_squared < 1 - 1e-6:
         yield Note(
             "exact_fit",
             "The fit passes through every row. Unless the response is exact, give noise_variance.",
         )
-    elif process.effective_df < process.trend.basis.intercept + 0.01:
+    elif process.flat:
         yield Note("no_predictor", "The fit is flat: it finds no input that explains the response.")

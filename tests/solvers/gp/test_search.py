@@ -80,6 +80,13 @@ def test_inputs_share_a_length_scale_when_rows_are_too_few():
     assert ((process.predict(new * units) - actual) ** 2 < 1.96**2 * variance).mean() > 0.9
 
 
+def test_noise_is_not_taken_for_an_exact_but_very_rough_function():
+    rng = np.random.default_rng(0)
+    fits = [fit(rng.normal(size=(50, 2)), rng.normal(size=50)) for _ in range(4)]
+    assert any(process.noise_assumed for process in fits)
+    assert min(process.noise_variance for process in fits) > 0.1
+
+
 def test_many_repeats_of_few_inputs():
     x = np.repeat(np.arange(100.0), 500)[:, None]
     truth = 3000 * np.sin(x[:, 0] / 8)

@@ -17,7 +17,7 @@ from betahat.solvers.gp.observations import (
     describe_columns,
     weighted_mean,
 )
-from betahat.solvers.gp.posterior import TrendBasis, Patch, Trend, fit_trend
+from betahat.solvers.gp.posterior import Patch, Trend, TrendBasis, fit_trend
 from betahat.solvers.gp.process import Process
 from betahat.solvers.gp.search import maximise_evidence
 from betahat.solvers.gp.space import describe_space
@@ -64,7 +64,8 @@ def fit_process(
     data, group = collapse(x - columns.centre, y - offset, weight, count)
     approximate = _must_approximate(method, len(data), expression)
     space = describe_space(Kernel(expression, noise, columns), data, intercept)
-    fitted, gap = maximise_evidence(space, data, intercept, approximate, seed)
+    choice = maximise_evidence(space, data, intercept, approximate, seed)
+    fitted = choice.kernel
     if approximate:
         with single_threaded_blas():
             trend, evidence, left_out = _condition_approximately(fitted, data, intercept, seed)
@@ -83,7 +84,8 @@ def fit_process(
         r_squared=1 - rss / total if total else np.nan,
         loo_error=loo_error,
         effective_df=float(len(data) * (1 - np.nanmean(left_out[:, 1]))),
-        optimality=gap,
+        optimality=choice.gap,
+        noise_assumed=choice.noise_assumed,
         approximate=approximate,
         chosen=len(space.free) if set(space.settings) - {"variance", "noise"} else 0,
         tied=len(space.moved) > len(space.free),

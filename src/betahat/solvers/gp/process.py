@@ -38,6 +38,7 @@ class Process:
     approximate: bool
     chosen: int  # how many values the evidence chose, if any of them shapes the kernel
     tied: bool  # the inputs share their length scales, for want of rows
+    noise_assumed: bool  # to be half the variance, since the data could not tell
     columns: Columns
     offset: float  # taken off the response
     data: Observations
@@ -50,6 +51,11 @@ class Process:
     @property
     def converged(self) -> bool:
         return self.optimality <= CONVERGED
+
+    @property
+    def flat(self) -> bool:
+        """Whether the fit is all but a constant."""
+        return self.effective_df < self.trend.basis.intercept + 0.01
 
     @property
     def interval_df(self) -> float:
@@ -85,7 +91,7 @@ class Process:
         points = (np.vstack([np.where(mask, other, x) for mask in batch]) for batch in batches)
         means = np.concatenate(list(map(self._mean, points))).reshape(-1, RELEVANCE_ROWS)
         changes = ((means[1:] - means[0]) ** 2).mean(1)
-        return changes[1:] / (changes[0] or 1)
+        return (changes[1:] / (changes[0] or 1)).clip(max=0 if self.flat else 1)
 
     def prepare(self) -> None:
         """Make what every prediction shares, before several threads each make their own."""

@@ -1,7 +1,7 @@
 """Hyperparameters that maximise the evidence: many starts on few rows, then the best on more."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from betahat.solvers.gp import exact, vecchia
 from betahat.solvers.gp.climb import Summit, climb, inverse_curvature
 from betahat.solvers.gp.kernels import Kernel
 from betahat.solvers.gp.observations import Observations
-from betahat.solvers.gp.space import Space
+from betahat.solvers.gp.space import Space, describe_space
 from betahat.solvers.gp.starts import ROUGH_STARTS, starting_points
 
 EXPLORE_ALL = 500  # up to this many rows, every start sees them all
@@ -21,14 +21,24 @@ GROWTH = 3  # of the rows, from stage to stage
 EXACT_STAGE_ROWS = 1_200  # the most that an approximate fit takes at once
 # Gaps in log evidence. A gap g leaves the hyperparameters √(2g) standard errors from the optimum.
 ROUGH, CLOSE, TIGHT = 1e-3, 1e-8, 1e-15
+NEXT_TO_NO_NOISE = 0.02  # as a share of the response's variance
+DECISIVE = 3  # a lead in log evidence, beyond the ½ that each free value gains by chance
+DECISIVE_ROWS = 20  # with fewer, not even a true signal has such a lead
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    kernel: Kernel
+    gap: float  # the log evidence still to be gained
+    noise_assumed: bool = False  # to be half the variance, since the data could not tell
 
 
 def maximise_evidence(
     space: Space, data: Observations, intercept: bool, approximate: bool, seed: int
-) -> tuple[Kernel, float]:
-    """Fill in the kernel's free values. Also returns the log evidence still to be gained."""
+) -> Choice:
+    """Fill in the kernel's free values."""
     if not len(space.free):
-        return space.kernel, 0.0
+        return Choice(space.kernel, 0.0)
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(data))
     starts = starting_points(space, data, rng)
@@ -45,7 +55,12 @@ def maximise_evidence(
         else:
             stage = _exact_stage(space, data.take(order[:size]), intercept)
         best = _refine(stage, best, inverse, rivals)
-    return space.at(best.point)[0], best.gap
+    if not _may_be_disguised_noise(stage, best):
+        return Choice(space.at(best.point)[0], best.gap)
+    values = space.kernel.values
+    values[space.moved], values[-1] = np.nan, space.kernel.noise / 2
+    noisy = describe_space(space.kernel.with_values(values), data, intercept)
+    return replace(maximise_evidence(noisy, data, intercept, approximate, seed), noise_assumed=True)
 
 
 @dataclass(eq=False)
@@ -110,6 +125,20 @@ def _refine(stage: _Stage, best: Summit, inverse: Array, rivals: list[Array]) ->
             return best
         other = stage.climb_afresh(stage.space.loosen(rivals[np.argmax(heights)]), stage.tolerance)
     return max(best, other, key=lambda summit: summit.value)
+
+
+def _may_be_disguised_noise(stage: _Stage, best: Summit) -> bool:
+    """A function with a tiny length scale is noise under another name, yet would be reported as
+    an exact fit. So a fit that finds next to no noise must clearly beat pure noise.
+    """
+    space = stage.space
+    if stage.rows < DECISIVE_ROWS or not {"noise", "variance", "length_scale"} <= {*space.settings}:
+        return False
+    if space.at(best.point)[0].noise > NEXT_TO_NO_NOISE * space.kernel.noise:
+        return False
+    # A coordinate of 0 is its floor.
+    flat = space.at(space.locate(np.ones(len(space.free))) * (space.settings == "noise"))[0]
+    return best.value < stage.evidence(flat) + DECISIVE + len(space.free) / 2
 
 
 def _stage_sizes(n: int, approximate: bool) -> list[int]:

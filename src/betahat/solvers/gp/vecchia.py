@@ -21,7 +21,7 @@ from betahat.rows.threads import thread_map
 from betahat.solvers.gp import exact
 from betahat.solvers.gp.kernels import JITTER, Kernel
 from betahat.solvers.gp.observations import Observations
-from betahat.solvers.gp.posterior import TrendBasis, Patch, pivoted_root, triangle_of
+from betahat.solvers.gp.posterior import Patch, TrendBasis, pivoted_root, triangle_of
 
 FIRST_GENERATION = 512
 CELL_ROWS = 128
