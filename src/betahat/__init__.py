@@ -24,6 +24,8 @@ _HOMES = {
     "BestSubset": "models.subset",
     "PCR": "models.pcr",
     "BayesianLinear": "models.bayes",
+    "OnlineLinear": "models.online",
+    "OnlineLogistic": "models.online",
     "Logistic": "models.logistic",
     "GaussianProcess": "models.gaussian_process",
 }
@@ -38,6 +40,8 @@ if TYPE_CHECKING:
     from betahat.models.lasso import Lasso as Lasso
     from betahat.models.least_squares import LeastSquares as LeastSquares
     from betahat.models.logistic import Logistic as Logistic
+    from betahat.models.online import OnlineLinear as OnlineLinear
+    from betahat.models.online import OnlineLogistic as OnlineLogistic
     from betahat.models.pcr import PCR as PCR
     from betahat.models.ridge import Ridge as Ridge
     from betahat.models.saving import load as load

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import methodcaller
@@ -12,7 +13,13 @@ import numpy as np
 from betahat.arrays import Array, Ints, Mask
 from betahat.errors import BetahatError, listing
 from betahat.formula.arithmetic import columns_in, evaluate, numbers
-from betahat.formula.cleaning import MISSING_LEVEL, Roles, missing_by_column, without_rows
+from betahat.formula.cleaning import (
+    MISSING_LEVEL,
+    Roles,
+    missing_by_column,
+    with_mass,
+    without_rows,
+)
 from betahat.formula.design import Design
 from betahat.formula.factors import UNKNOWN, Levels
 from betahat.formula.survey import Plan, Survey
@@ -65,6 +72,23 @@ def new_rows(
     build = partial(_new_block, design, unseen, response, roles, chunks.names)
     averaging = unseen == "average" or bool(design.cleaning.fills)
     return _rows(design, chunks, build, design.n_columns if averaging else design.entries)
+
+
+def further_rows(design: Design, chunks: Chunks, n_used: int) -> Rows:
+    """More training rows, for a design that knows all their levels."""
+    build = partial(_further_block, design, training_columns(design))
+    rows = _rows(design, chunks, build, design.entries)
+    return replace(rows, n_rows=n_used, weighted=design.roles.weights is not None)
+
+
+def training_columns(design: Design) -> list[str]:
+    names = [*design.inputs, *columns_in(parse(design.response)), *design.roles.columns]
+    return list(dict.fromkeys(names))
+
+
+def filled_as_trained(design: Design, names: Sequence[str], chunk: Chunk) -> Chunk:
+    columns = {name: as_trained(chunk.columns[name], name, design.kinds[name]) for name in names}
+    return design.cleaning.fill(Chunk(columns, chunk.index, chunk.place))
 
 
 def wanted_for(design: Design, names: list[str]) -> Wanted:
@@ -128,6 +152,12 @@ def _training_block(
     return block
 
 
+def _further_block(design: Design, names: list[str], chunk: Chunk) -> Block:
+    chunk = filled_as_trained(design, names, chunk)
+    chunk = with_mass(without_rows(chunk, missing_by_column(chunk, names).values()), design.roles)
+    return _block(design, chunk, response=True, roles=design.roles)
+
+
 def _block(
     design: Design, chunk: Chunk, response: bool, roles: Roles, averaging: bool = False
 ) -> Block:
@@ -146,8 +176,7 @@ def _block(
 def _new_block(
     design: Design, unseen: str, response: bool, roles: Roles, names: tuple[str, ...], chunk: Chunk
 ) -> Block:
-    columns = {name: as_trained(chunk.columns[name], name, design.kinds[name]) for name in names}
-    chunk = design.cleaning.fill(Chunk(columns, chunk.index, chunk.place))
+    chunk = filled_as_trained(design, names, chunk)
     chunk = without_rows(chunk, missing_by_column(chunk, names).values())
     if response and design.classes:
         _refuse_unseen(design.classes, chunk, "a model can't predict a class that it never saw")

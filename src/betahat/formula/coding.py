@@ -3,6 +3,7 @@
 "reference"  R's coding. A product is centred where that changes nothing but the rounding, and
              is always reported without its centres.
 "neutral"    For a standardised penalty: no origin or level is special.
+"every level"  As "neutral", but two levels get two columns, so a later level only adds columns.
 "literal"    R's coding, exactly as written, for a penalty with standardize=False.
 """
 
@@ -27,7 +28,7 @@ from betahat.formula.terms import inputs_of, is_call
 from betahat.rows.source import add
 from betahat.rows.tables import Chunk
 
-Coding: TypeAlias = Literal["reference", "neutral", "literal"]
+Coding: TypeAlias = Literal["reference", "neutral", "every level", "literal"]
 _Product: TypeAlias = tuple[Node, ...]
 _MOST_CENTRED_POWER = 20
 
@@ -68,9 +69,15 @@ def levels_of(variable: Node, survey: Survey) -> Levels | None:
     return Levels(render(inputs_of(variable)[0]), tuple(seen.labels), masses / masses.sum())
 
 
+def needs_every_level(levels: Levels, has_rest: bool, intercept: bool) -> bool:
+    """In the neutral coding. `has_rest`: whether the term without this factor is in the formula."""
+    return len(levels.labels) != 2 or not has_rest or not intercept
+
+
 class _Coder:
     def __init__(self, survey: Survey, coding: Coding, intercept: bool) -> None:
-        self.survey, self.coding, self.intercept = survey, coding, intercept
+        self.survey, self.intercept, self.every_level = survey, intercept, coding == "every level"
+        self.coding = "neutral" if self.every_level else coding
         products, variables = survey.plan.terms.products, survey.plan.terms.variables
         self.positions = {frozenset(product): at for at, product in enumerate(products)}
         self.levels = {v: levels for v in variables if (levels := levels_of(v, survey))}
@@ -110,8 +117,8 @@ class _Coder:
         """R drops the reference level where the rest of the term is within an earlier term."""
         rest = frozenset(product) - {variable}
         if self.coding == "neutral":
-            present = rest in self.positions if rest else self.intercept
-            return len(self.levels[variable].labels) != 2 or not present or not self.intercept
+            levels, has_rest = self.levels[variable], not rest or rest in self.positions
+            return self.every_level or needs_every_level(levels, has_rest, self.intercept)
         if (product, variable) == self.stands_for_intercept:
             return True
         if not rest or rest in self.positions:

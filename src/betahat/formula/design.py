@@ -46,7 +46,7 @@ class Design:
         plan = survey.plan
         intercept = intercept and plan.terms.intercept
         response = inputs_of(plan.terms.response)[0]
-        design = cls(
+        return cls(
             formula=str(survey.formula),
             response=render(response),
             classes=levels_of(plan.terms.response, survey) if classes else None,
@@ -56,13 +56,15 @@ class Design:
             roles=plan.roles,
             cleaning=plan.cleaning,
             kinds=survey.tally.kinds,
-        )
-        if design.n_columns > MOST_COLUMNS or design.entries > MOST_ENTRIES_PER_ROW:
-            most = MOST_COLUMNS if design.n_columns > MOST_COLUMNS else MOST_ENTRIES_PER_ROW
+        ).within_limits()
+
+    def within_limits(self) -> Design:
+        if self.n_columns > MOST_COLUMNS or self.entries > MOST_ENTRIES_PER_ROW:
+            most = MOST_COLUMNS if self.n_columns > MOST_COLUMNS else MOST_ENTRIES_PER_ROW
             raise BetahatError(
-                f"{design.explain_width()}, and the limit is {most:,}; simplify that term"
+                f"{self.explain_width()}, and the limit is {most:,}; simplify that term"
             )
-        return design
+        return self
 
     @cached_property
     def n_columns(self) -> int:

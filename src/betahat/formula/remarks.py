@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from betahat.errors import listing
 from betahat.formula.design import Design
 from betahat.formula.factors import Levels
-from betahat.formula.survey import Survey, emptiest
-from betahat.formula.syntax import Name
+from betahat.formula.survey import Survey, Tally, emptiest
+from betahat.formula.syntax import Name, Node
 from betahat.notes import Note
 
 _NUMBER = re.compile(r"[-+]?[0-9][0-9,]*[.,][0-9]+|[-+]?[0-9]+|[0-9]{4}-[0-9]{2}-[0-9]{2}.*")
@@ -18,24 +18,30 @@ _NUMBER = re.compile(r"[-+]?[0-9][0-9,]*[.,][0-9]+|[-+]?[0-9]+|[0-9]{4}-[0-9]{2}
 
 def data_notes(design: Design, survey: Survey) -> Iterator[Note]:
     yield from survey.chunks.notes
-    dropped, total = survey.tally.n_dropped, survey.chunks.n_rows
-    if dropped > total / 10:
-        yield Note(
-            "many_dropped",
-            f"{dropped:,} of {total:,} rows ({dropped / total:.0%}) were dropped for missing "
-            f'values, most in {emptiest(survey.tally)}. missing="fill" keeps rows that only miss a '
-            "predictor.",
-        )
+    yield from dropped_notes(survey.tally.n_dropped, survey.chunks.n_rows, survey.tally)
     if survey.filled:
         yield Note(
             "filled",
             f"{sum(survey.filled.values()):,} missing values in {listing(survey.filled)} were "
             "filled: a number with its mean and an indicator, a category with the level (missing).",
         )
-    for levels in filter(None, (*design.categories, design.classes)):
-        yield from _level_notes(
-            levels, declared=Name(levels.name) not in survey.plan.terms.variables
+    yield from level_notes(design, survey.plan.terms.variables)
+
+
+def dropped_notes(dropped: int, total: int, tally: Tally) -> Iterator[Note]:
+    if dropped > total / 10:
+        yield Note(
+            "many_dropped",
+            f"{dropped:,} of {total:,} rows ({dropped / total:.0%}) were dropped for missing "
+            f'values, most in {emptiest(tally)}. missing="fill" keeps rows that only miss a '
+            "predictor.",
         )
+
+
+def level_notes(design: Design, variables: Collection[Node] = ()) -> Iterator[Note]:
+    """`variables` are as the formula wrote them, which shows whether C() was asked for."""
+    for levels in filter(None, (*design.categories, design.classes)):
+        yield from _level_notes(levels, declared=Name(levels.name) not in variables)
     if single := [term.name for term in design.terms if not term.width]:
         yield Note(
             "aliased", f"{listing(single)} left out: only one level occurs in the rows used."

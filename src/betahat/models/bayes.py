@@ -15,10 +15,10 @@ from betahat.inference.gaussian import fit_statistics
 from betahat.inference.posterior import Posterior
 from betahat.models import predicting
 from betahat.models.inputs import AnyDesign
-from betahat.models.regressor import Regressor
 from betahat.models.result import Noise, Result
 from betahat.models.settings import count, flag, is_auto, number
 from betahat.models.spectral import decomposes_columns
+from betahat.models.summing import Summing
 from betahat.models.sums import Data, read_data
 from betahat.notes import Note
 from betahat.report.text import figure
@@ -42,7 +42,7 @@ _EDGE_NOTES = {
 
 
 @dataclass(eq=False, repr=False)
-class BayesianLinear(Regressor):
+class BayesianLinear(Summing):
     """y = b₀ + x'b + noise, with b ~ N(0, I / prior_precision) and a flat prior on b₀.
 
     Args:
@@ -86,6 +86,9 @@ class BayesianLinear(Regressor):
             )
             result.notes += (Note("ignored", message),)
         return result
+
+    def _needs_two_rows(self) -> bool:
+        return is_auto(self.noise_variance)
 
     def _from_data(self, data: Data, design: AnyDesign) -> Result:
         count("seed", self.seed)

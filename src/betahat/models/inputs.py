@@ -119,6 +119,12 @@ def new_rows(
     return rows
 
 
+def class_labels(y: Any) -> tuple[Any, ...]:
+    """The distinct classes in an array."""
+    y = y if hasattr(y, "__len__") else np.atleast_1d(y)
+    return _classes(_handler(y), y, len(y))[1].labels
+
+
 def _handler(x: Any) -> Any:
     """The module that checks X and its companions, and makes them rows."""
     if type(x) is np.ndarray or not comes_from(x, "dask"):

@@ -17,22 +17,25 @@ from betahat.inference.sandwich import ERRORS, Scores, error_kind, sandwich
 from betahat.models.coefficients import Fitted, joint_tests
 from betahat.models.collinearity import aliased_note, inflation_notes
 from betahat.models.inputs import AnyDesign
-from betahat.models.regressor import Regressor
 from betahat.models.result import Noise, Result
 from betahat.models.settings import count, one_of
-from betahat.models.sums import Sums
+from betahat.models.single_pass import with_losses
+from betahat.models.summing import Summing, needs_old_rows
+from betahat.models.sums import Data, Sums
 from betahat.notes import Note
 from betahat.rows.blocks import Block, Rows
 from betahat.rows.matrix import Matrix
 from betahat.solvers.conditioning import MOST_COLUMNS
 from betahat.solvers.least_squares import FEW_CELLS, Solution, least_squares
 from betahat.solvers.linear import Linear
-from betahat.solvers.minimum_norm import MOST_CELLS, MOST_WORK, minimum_norm
+from betahat.solvers.minimum_norm import MOST_CELLS, MOST_WORK, minimum_norm, minimum_norm_of
 from betahat.solvers.moments import NEGLIGIBLE, Moments, moments_of
+
+_ALWAYS_SUMMED = 100  # columns: so few that even a wide fit keeps its sums for `partial_fit`
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LeastSquares(Regressor):
+class LeastSquares(Summing):
     """Minimise Σ w (y − b₀ − x'b)²: maximum likelihood under Gaussian noise.
 
     Args:
@@ -53,7 +56,10 @@ class LeastSquares(Regressor):
         kind = error_kind(one_of("errors", self.errors, ERRORS), rows)
         lags = None if self.lags is None else count("lags", self.lags)
         if rows.n_columns + design.intercept > rows.n_rows > 1:
-            return _minimum_norm(rows, design)
+            result = _minimum_norm(rows, design)
+            if rows.n_columns <= _ALWAYS_SUMMED and kind == "classical":
+                result.sums = Sums([moments_of(rows)], rows.n_rows, rows.weighted)
+            return result
         if rows.n_columns > MOST_COLUMNS:
             raise BetahatError(
                 f"{design.explain_width()}, and least squares takes at most {MOST_COLUMNS:,}; "
@@ -66,7 +72,23 @@ class LeastSquares(Regressor):
         result = _classical(solution, moments, design, rows.weighted)
         if kind != "classical" and result.covariance:
             return _robust(result, solution, rows, design, kind, lags)
+        result.sums = Sums([moments], rows.n_rows, rows.weighted)
         return result
+
+    def _n_cells(self) -> int:
+        if one_of("errors", self.errors, ERRORS) not in ("auto", "classical"):
+            raise needs_old_rows(f"errors={self.errors!r}", "classical errors")
+        return 1
+
+    def _from_data(self, data: Data, design: AnyDesign) -> Result:
+        sums: Any = data.sums
+        moments, p = data.whole.moments, design.n_columns  # type: ignore[union-attr]
+        if p + design.intercept > sums.n_rows > 1:
+            result = _wide(*minimum_norm_of(moments, p, design.intercept), sums.n_rows, design)
+        else:
+            solution = least_squares(None, moments, p, design.intercept)
+            result = with_losses(_classical(solution, moments, design, data.weighted), solution)
+        return replace(result, sums=sums)
 
 
 def _classical(solution: Solution, moments: Moments, design: AnyDesign, weighted: bool) -> Result:
@@ -82,7 +104,6 @@ def _classical(solution: Solution, moments: Moments, design: AnyDesign, weighted
             *moments.mean[p:].tolist(),
             *moments.scatter.diagonal()[p:].tolist(),
         ),
-        sums=Sums([moments]),
     )
     if df > 0:
         result.noise = Noise(rss / df, weighted)
@@ -158,12 +179,17 @@ def _minimum_norm(rows: Rows, design: AnyDesign) -> Result:
             f"{design.explain_width()}, for {rows.n_rows:,} rows: too many to determine, and too "
             "large for a minimum-norm fit; leave out identifiers, or use Lasso"
         )
-    linear, moments, rss, rank = minimum_norm(rows, design.intercept)
+    return _wide(*minimum_norm(rows, design.intercept), rows.n_rows, design)
+
+
+def _wide(
+    linear: Linear, moments: Moments, rss: Array, rank: int, n_rows: int, design: AnyDesign
+) -> Result:
     total = moments.scatter.diagonal() if design.intercept else moments.squares
     statistics: dict[str, Any] = fit_statistics(moments, rss, total, rank, design.intercept)
     note = Note(
         "aliased",
-        f"There are more columns ({rows.n_columns:,}) than {rows.n_rows:,} rows can determine. Of "
+        f"There are more columns ({design.n_columns:,}) than {n_rows:,} rows can determine. Of "
         "all the best fits this has the smallest standardised coefficients, and it has no "
         "standard errors. Ridge or Lasso will predict better.",
     )

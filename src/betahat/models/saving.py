@@ -37,6 +37,7 @@ _RECORDS = {
     "solvers.gp.process": ["Process"],
     "solvers.linear": ["Linear"],
     "solvers.moments": ["Moments"],
+    "solvers.online.state": ["State"],
 }
 _KINDS = {name: f"betahat.{module}:{name}" for module, names in _RECORDS.items() for name in names}
 

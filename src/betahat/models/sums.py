@@ -2,21 +2,66 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
+from betahat.errors import BetahatError
+from betahat.models.settings import is_auto
 from betahat.models.validation import Splits
 from betahat.rows.blocks import Rows
-from betahat.rows.folds import make_folds
-from betahat.solvers.moments import Moments, moments_of
+from betahat.rows.folds import by_position, deal, make_folds
+from betahat.rows.source import merge_all
+from betahat.solvers.moments import Moments, checked, merge_moments, moments_of
 from betahat.solvers.samples import Held, Sample, Summed
-from betahat.solvers.splits import HeldSplits, SummedSplits, summed_splits
+from betahat.solvers.splits import HeldSplits, SummedSplits, cell_moments, summed_splits
 
 
 @dataclass(eq=False, slots=True)
 class Sums:
     cells: list[Moments | None]  # one, or one for each of the folds that rows are dealt to
+    n_rows: int  # each counted once: the position at which the deal goes on
+    weighted: bool
+
+    @property
+    def rows(self) -> float:
+        return sum(cell.rows for cell in self.cells if cell)
+
+    @property
+    def weight(self) -> float:
+        return sum(cell.weight for cell in self.cells if cell)
+
+    def in_cells(self, n_cells: int, seed: int) -> Sums:
+        """Ready for that many folds. A fit on fewer rows than folds left a row in each cell."""
+        if n_cells in (1, len(self.cells)):
+            return self
+        if not len(self.cells) == self.n_rows < n_cells:
+            raise BetahatError(
+                f"the earlier rows were not summed in the {n_cells} folds that these settings "
+                "need; restore the settings, or fit again"
+            )
+        cells: list[Moments | None] = [None] * n_cells
+        positions = np.arange(self.n_rows)
+        for old, new in zip(deal(positions, self.n_rows, seed), deal(positions, n_cells, seed)):
+            cells[new] = self.cells[old]
+        return replace(self, cells=cells)
+
+    def adding(self, rows: Rows, seed: int) -> Sums:
+        """With more rows, in the folds that one fit on everything would deal them to."""
+        if len(self.cells) == 1:
+            more = {0: moments_of(rows)}
+        else:
+            more = cell_moments(by_position(rows, len(self.cells), seed, self.n_rows)[0])
+        cells = [merge_all(merge_moments, (c, more.get(at))) for at, c in enumerate(self.cells)]
+        checked(merge_all(merge_moments, cells), rows)  # type: ignore[arg-type]
+        return Sums(cells, self.n_rows + rows.n_rows, self.weighted or rows.weighted)
+
+    def data(self) -> Data:
+        test = np.eye(len(self.cells), dtype=bool)[[cell is not None for cell in self.cells]]
+        splits = SummedSplits(self.cells, ~test, test)
+        return Data(splits.whole(), splits, self.weighted, None, self)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +77,20 @@ def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int
     """Moments if `tall`, else the rows in memory; in folds too, unless `cv` is None."""
     if cv is None and tall:
         moments = moments_of(rows)
-        return Data(Summed(moments), None, rows.weighted, rows, Sums([moments]))
+        sums = Sums([moments], rows.n_rows, rows.weighted)
+        return Data(Summed(moments), None, rows.weighted, rows, sums)
     if not tall:
         rows = rows if rows.whole is not None else rows.held(rows.gather())
         if cv is None:
             return Data(Held.of(rows.gather(), rows, intercept), None, rows.weighted, rows)
     folds = make_folds(rows, cv, seed)
     splits = summed_splits(rows, folds) if tall else HeldSplits(rows, folds, intercept)
-    dealt = (isinstance(cv, Integral) or (isinstance(cv, str) and cv == "auto")) and not (
-        rows.n_groups or rows.n_times
-    )
-    sums = Sums(list(splits.cells)) if dealt and isinstance(splits, SummedSplits) else None
-    return Data(splits.whole(), splits, rows.weighted, rows, sums)
+    if is_dealt(cv) and isinstance(splits, SummedSplits) and not (rows.n_groups or rows.n_times):
+        sums = Sums(list(splits.cells), rows.n_rows, rows.weighted)
+        return Data(splits.whole(), splits, rows.weighted, rows, sums)
+    return Data(splits.whole(), splits, rows.weighted, rows)
+
+
+def is_dealt(cv: Any) -> bool:
+    """Whether a row's fold follows from its position alone."""
+    return isinstance(cv, Integral) or is_auto(cv)

@@ -24,6 +24,7 @@ class Solution:
     inverse: Array  # of [1, z]'W[1, z]
     rss: Array  # for each response
     total: Array  # the RSS of the intercept alone, or of nothing
+    cancelled: Array | None = None  # the size of the sums of which the RSS is a difference
 
 
 def least_squares(
@@ -46,6 +47,7 @@ def least_squares(
     doubtful = polish or found.coordinates.weak is not None or found.amplification > bearable
     doubtful = doubtful or (cancelled > TRUSTED * rss).any()
     if rows is None or not doubtful:
-        return Solution(Linear(found.coordinates.centre, params), found, inverse, rss, total)
+        linear = Linear(found.coordinates.centre, params)
+        return Solution(linear, found, inverse, rss, total, cancelled)
     linear, rss = refine(rows, params, found.coordinates, inverse)
     return Solution(linear, found, inverse, np.minimum(rss, total), total)

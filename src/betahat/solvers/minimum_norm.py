@@ -11,7 +11,8 @@ from betahat.rows.blocks import Rows
 from betahat.rows.matrix import Matrix
 from betahat.solvers.linear import Linear
 from betahat.solvers.moments import Moments, block_moments
-from betahat.solvers.samples import Held
+from betahat.solvers.samples import Held, Summed
+from betahat.solvers.spectrum import spectrum
 
 MOST_WORK = 1e11  # rows² × columns: about a minute
 MOST_CELLS = 2e8
@@ -35,3 +36,18 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[Linear, Moments, Array, i
     levels = responses.mean * intercept - data.mean @ slopes
     rss = np.sum((y - z @ coefs) ** 2, axis=0)
     return Linear(data.centre, np.vstack([levels, slopes])), responses, rss, int(rank) + intercept
+
+
+def minimum_norm_of(
+    moments: Moments, p: int, intercept: bool
+) -> tuple[Linear, Moments, Array, int]:
+    """The same, from the moments of p columns and the responses, for rows that are gone."""
+    responses, fits, rss = np.arange(p, len(moments.mean)), [], []
+    for response in responses:
+        data = Summed(moments.select(np.r_[:p, response])).standardised(True, intercept)
+        found = spectrum(data.problem, True)
+        gains = found.ridge_gains(np.zeros(1))
+        fits.append(data.path(found.coefs(gains), found.rss(gains), np.zeros(1)).linear(0))
+        rss.append(moments.weight * found.rss(gains)[0])
+    linear = Linear(fits[0].centre, np.hstack([fit.params for fit in fits]))
+    return linear, moments.select(responses), np.array(rss), found.rank + intercept

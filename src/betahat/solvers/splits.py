@@ -15,8 +15,8 @@ from betahat.rows.source import Source, merge_all
 from betahat.solvers.moments import Moments, block_moments, checked, merge_moments, moments_of
 from betahat.solvers.samples import Held, Summed, column_means
 
-_MOST_KEPT_NUMBERS = 1 << 26  # half a gigabyte
-_MOST_CELLS = 1000
+MOST_KEPT_NUMBERS = 1 << 26  # half a gigabyte
+MOST_CELLS = 1000
 
 Cells = dict[int, Moments]
 
@@ -80,7 +80,7 @@ class HeldSplits:
     def __init__(self, rows: Rows, folds: Folds, intercept: bool) -> None:
         self._whole, self._folds, self._means = Held.of(rows.gather(), rows, intercept), folds, None
         self._cell = folds.cell_of_each_row()
-        if len(folds) * (rows.n_rows + 2 * rows.n_columns) <= _MOST_KEPT_NUMBERS:
+        if len(folds) * (rows.n_rows + 2 * rows.n_columns) <= MOST_KEPT_NUMBERS:
             self._means = column_means(self._whole.x, folds.train[:, self._cell] * self._whole.mass)
 
     def __len__(self) -> int:
@@ -99,7 +99,7 @@ class HeldSplits:
 
 def summed_splits(rows: Rows, folds: Folds) -> SummedSplits | RereadSplits:
     n_cells = len(folds.sizes)
-    if n_cells > _MOST_CELLS or n_cells * rows.n_columns**2 > _MOST_KEPT_NUMBERS:
+    if n_cells > MOST_CELLS or n_cells * rows.n_columns**2 > MOST_KEPT_NUMBERS:
         return RereadSplits(folds)
     found = _by_cell_in_memory(rows, folds) or cell_moments(folds.rows)
     splits = SummedSplits([found.get(cell) for cell in range(n_cells)], folds.train, folds.test)

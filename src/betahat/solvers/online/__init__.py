@@ -1,0 +1,1 @@
+"""The online gradient method: each row is predicted, then learnt, then forgotten."""

@@ -1,0 +1,445 @@
+"""The loops over rows. They change the arrays of a `State` in place.
+
+A row is its dense values x[i], which are centred, and its sparse entries, which are not. Both
+loops return the position of the row at which they could not go on, or −1.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from betahat.arrays import Array
+from betahat.solvers.compiled import ZERO, compiled, vectorised
+
+# The rows of `columns`, for a dense column and for a sparse one.
+ORIGIN, MEAN, VARIANCE = COUNT, SUM, SQUARES = range(3)
+# The places in `tally`. LENGTH is the mean of ‖z‖², and SHRINK multiplies every slope.
+ROWS, STEPS, WEIGHT, CLOCK, Y_ORIGIN, LARGEST, LENGTH, CURVATURE, NOISE, SHRINK, SPAN = range(11)
+TALLY_SIZE = 11
+# The places in `settings`. A RATE of 0 stands for 1/t, and MEMORY is in rows.
+INTERCEPT, LOGISTIC, PENALTY, STANDARDIZE, MEMORY, RATE = range(6)
+
+N_LEARNERS = 4
+# Learner k's rate is FLOORS[k] / LENGTH + DECAYS[k] / (n + DECAYS[k] × LENGTH) after n rows.
+FLOORS = (0.7, 0.12, 0.02, 0.0)
+DECAYS = (1.0, 2.0, 4.0, 2.0)
+MOST_COPIES = 1000  # of a row with a count; past that, each copy weighs more
+_WARM_UP = 6  # values of a column, before which its scale is too unsure for full steps
+_REWEIGH = 8  # rows between revisions of the blend
+_DIVERGED = 1e6  # a score, in multiples of the largest response
+
+
+@vectorised
+def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> int:
+    """Learners with different rates on standardised columns, blended by their running error."""
+    starts, slots, values = sparse
+    y, offsets, weights, counts = outcomes
+    columns, slopes, levels, blend, tally, history = state
+    n_outputs, n_dense, logistic = len(levels), x.shape[1], settings[LOGISTIC] > 0
+    intercept, penalty, memory = settings[INTERCEPT], settings[PENALTY], settings[MEMORY]
+    gaps, pulls = np.empty(n_dense), np.empty(n_dense)
+    dots, moves = np.empty((n_outputs, N_LEARNERS)), np.empty((n_outputs, N_LEARNERS))
+    scores, rates = np.empty((n_outputs, N_LEARNERS + 1)), np.empty((3, N_LEARNERS))
+    for i in range(len(y)):
+        first, last = (starts[i], starts[i + 1]) if len(starts) else (ZERO, ZERO)
+        copies, weight = _copies(weights, counts, i, tally)
+        for _ in range(copies):
+            tally[STEPS] += 1
+            tally[WEIGHT] += weight
+            n, share = tally[STEPS], weight / tally[WEIGHT]
+            relative = share * n
+            if n == 1 and intercept:
+                for j in range(n_dense):
+                    columns[ORIGIN, j] = x[i, j]
+                if not logistic:
+                    tally[Y_ORIGIN] = y[i] - (offsets[i] if len(offsets) else 0.0)
+            target, known = y[i] - tally[Y_ORIGIN], offsets[i] if len(offsets) else 0.0
+
+            # Predict, with what was known before this row.
+            moved = share * intercept
+            dense_length = _centre(x, i, columns, share, moved, gaps, pulls)
+            _dense_dots(slopes, gaps, dots)
+            _score(dots, levels, known, slopes, slots, values, first, last, blend, scores)
+            loss = _judge(scores, N_LEARNERS, target, logistic)[0]
+            if not loss + dense_length < np.inf:
+                return i
+            _record(history, tally, weight, loss)
+
+            # A value far beyond all before it shows that its slope was learnt on too small a scale.
+            length = dense_length + intercept
+            rescaled = share * dense_length > 0.75 * (1 - moved) and n > 1
+            if rescaled:
+                _rescale_dense(columns, slopes, gaps, share * (1 - moved))
+                _dense_dots(slopes, gaps, dots)
+            if last > first:
+                usual = weight / relative
+                length += _scale_sparse(columns, slopes, slots, values, first, last, weight, usual)
+                if not length < np.inf:
+                    return i
+            if rescaled or last > first:
+                _score(dots, levels, known, slopes, slots, values, first, last, blend, scores)
+
+            # Each learner's step, damped so that it never passes the row's own optimum.
+            tally[LENGTH] += (length - tally[LENGTH]) / n
+            typical, age = max(tally[LENGTH], 1.0), min(n, memory)
+            push = relative / max(tally[CURVATURE], 0.02)
+            warmth = min(max(n - 1 - intercept, 0.0) / _WARM_UP, 1.0)
+            for k in range(N_LEARNERS):
+                rate = _rate(k, age, typical)
+                rates[0, k], rates[1, k] = warmth * rate, intercept * (rate + 1 / age)
+                rates[2, k] = rates[0, k] * dense_length + rates[1, k]
+            for at in range(first, last):
+                j = slots[at]
+                for k in range(N_LEARNERS if values[at] else 0):
+                    rates[2, k] += _sparse_rate(k, columns, j, tally, memory) * values[at] ** 2
+            for k in range(N_LEARNERS):
+                loss, curvature = _judge(scores, k, target, logistic)
+                blend[1, k] += relative * loss
+                rates[2, k] = push / (1 + push * curvature * rates[2, k])
+                for c in range(n_outputs):
+                    step = rates[2, k] * scores[c, k]
+                    levels[c, k] += moved * dots[c, k] + rates[1, k] * step
+                    moves[c, k] = rates[0, k] * step
+            if logistic:
+                tally[CURVATURE] += (curvature - tally[CURVATURE]) / min(n + 4, 1000.0)
+            _dense_steps(slopes, pulls, moves)
+            if penalty:
+                _shrink_dense(columns, slopes, n_dense, rates, settings)
+            if last > first:
+                _sparse_steps(
+                    columns, slopes, slots, values, first, last, scores, rates, tally, settings
+                )
+
+            steps = int(n)
+            if steps % _REWEIGH == 0:
+                _reweigh(blend, tally, logistic)
+            if steps & (steps - 1) == 0:
+                _regroup(columns, slopes, levels, blend, tally, n_dense, logistic, intercept)
+    return -1
+
+
+@vectorised
+def descend(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> int:
+    """The textbook's b ← b − rate × (gradient of the row's loss + penalty × b)."""
+    starts, slots, values = sparse
+    y, offsets, weights, counts = outcomes
+    _, slopes, levels, _, tally, history = state
+    n_outputs, n_dense, logistic = len(levels), x.shape[1], settings[LOGISTIC] > 0
+    scores = np.empty((n_outputs, 1))
+    for i in range(len(y)):
+        first, last = (starts[i], starts[i + 1]) if len(starts) else (ZERO, ZERO)
+        copies, weight = _copies(weights, counts, i, tally)
+        known = offsets[i] if len(offsets) else 0.0
+        tally[LARGEST] = max(tally[LARGEST], 1.0 if logistic else abs(y[i] - known))
+        for _copy in range(copies):
+            tally[STEPS] += 1
+            tally[WEIGHT] += weight
+            tally[CLOCK] += 1 - tally[CLOCK] / settings[MEMORY]
+            for c in range(n_outputs):
+                dot = 0.0
+                for j in range(n_dense):
+                    dot += slopes[c, 0, j] * x[i, j]
+                for at in range(first, last):
+                    dot += slopes[c, 0, slots[at]] * values[at]
+                score = levels[c, 0] + tally[SHRINK] * dot
+                if not abs(score) <= _DIVERGED * tally[LARGEST]:
+                    return i
+                scores[c, 0] = score + known
+            _record(history, tally, weight, _judge(scores, ZERO, y[i], logistic)[0])
+            rate = settings[RATE] or 1 / tally[CLOCK]
+            # The penalty shrinks one common factor, so that a sparse row costs only its entries.
+            tally[SHRINK] *= 1 - rate * settings[PENALTY]
+            if not 1e-9 < abs(tally[SHRINK]) < 1e9:
+                for c in range(n_outputs):
+                    for j in range(slopes.shape[2]):
+                        slopes[c, 0, j] *= tally[SHRINK]
+                tally[SHRINK] = 1
+            for c in range(n_outputs):
+                step = rate * weight * scores[c, 0]
+                levels[c, 0] += settings[INTERCEPT] * step
+                step /= tally[SHRINK]
+                for j in range(n_dense):
+                    slopes[c, 0, j] += step * x[i, j]
+                for at in range(first, last):
+                    slopes[c, 0, slots[at]] += step * values[at]
+    return -1
+
+
+@vectorised
+def _copies(weights: Array, counts: Array, i: int, tally: Array) -> tuple[int, float]:
+    """How many times a row is learnt, and with what weight."""
+    weight, count = weights[i] if len(weights) else 1.0, counts[i] if len(counts) else 1.0
+    tally[ROWS] += count
+    if count == 1:
+        return 1, weight
+    copies = min(np.ceil(count), MOST_COPIES)
+    return int(copies), weight * (count / copies)
+
+
+@vectorised
+def _judge(scores: Array, k: int, target: float, logistic: bool) -> tuple[float, float]:
+    """Turn column k of the scores into residuals; give the loss and a bound on its curvature."""
+    if not logistic:
+        scores[0, k] = target - scores[0, k]
+        return scores[0, k] ** 2, 1.0
+    binary, label = len(scores) == 1, int(target) - (len(scores) == 1)
+    top = 0.0 if binary else scores[0, k]
+    for c in range(len(scores)):
+        top = max(top, scores[c, k])
+    total, own = np.exp(-top) if binary else 0.0, scores[label, k] if label >= 0 else 0.0
+    for c in range(len(scores)):
+        scores[c, k] = np.exp(scores[c, k] - top)
+        total += scores[c, k]
+    curvature = 0.0
+    for c in range(len(scores)):
+        chance = scores[c, k] / total
+        scores[c, k] = (c == label) - chance
+        # A confident mistake has no curvature, and would otherwise get a step without bound.
+        curvature = max(curvature, chance * (1 - chance), abs(scores[c, k]) / 4)
+    return np.log(total) + (top - own), curvature
+
+
+@vectorised
+def _record(history: Array, tally: Array, weight: float, loss: float) -> None:
+    """Add to the sums of a stretch of rows. When all are full, neighbours merge."""
+    if tally[STEPS] == 1:  # nothing had been learnt, so nothing was predicted
+        return
+    slot, size = int((tally[STEPS] - 2) / tally[SPAN]), history.shape[1]
+    if slot == size:
+        for at in range(size):
+            for row in range(2):
+                kept = 2 * at < size
+                history[row, at] = history[row, 2 * at] + history[row, 2 * at + 1] if kept else 0
+        tally[SPAN] *= 2
+        slot = size // 2
+    history[0, slot] += weight * loss
+    history[1, slot] += weight
+
+
+@vectorised
+def _centre(
+    x: Array, i: int, columns: Array, share: float, moved: float, gaps: Array, pulls: Array
+) -> float:
+    """Update means and variances (West 1979), and give ‖z‖².
+
+    `gaps` are from the old means, and `pulls` are z over the standard deviation.
+    """
+    length, kept = 0.0, 1 - moved
+    for j in range(len(gaps)):
+        gaps[j] = _minus(x[i, j], columns[ORIGIN, j]) - columns[MEAN, j]
+    for j in range(len(gaps)):
+        columns[MEAN, j] += moved * gaps[j]
+        columns[VARIANCE, j] = (1 - share) * columns[VARIANCE, j] + share * kept * gaps[j] ** 2
+    for j in range(len(gaps)):
+        variance, gap = columns[VARIANCE, j], kept * gaps[j]
+        pull = gap / variance
+        pull = pull if variance > (1e-14 * columns[ORIGIN, j]) ** 2 + 1e-300 else 0.0
+        pulls[j] = pull
+        length += pull * gap + 0 * variance  # NaN if the variance has overflowed
+    return length
+
+
+@compiled
+def _minus(value: float, origin: float) -> float:
+    """Compiled without reordering, which would add a small mean to a far origin first."""
+    return value - origin
+
+
+@vectorised
+def _dense_dots(slopes: Array, gaps: Array, dots: Array) -> None:
+    for c in range(len(slopes)):
+        first = second = third = fourth = 0.0
+        for j in range(len(gaps)):
+            first += slopes[c, 0, j] * gaps[j]
+            second += slopes[c, 1, j] * gaps[j]
+            third += slopes[c, 2, j] * gaps[j]
+            fourth += slopes[c, 3, j] * gaps[j]
+        dots[c, 0], dots[c, 1], dots[c, 2], dots[c, 3] = first, second, third, fourth
+
+
+@vectorised
+def _dense_steps(slopes: Array, pulls: Array, moves: Array) -> None:
+    for c in range(len(slopes)):
+        for k in range(N_LEARNERS):
+            move = moves[c, k]
+            for j in range(len(pulls)):
+                slopes[c, k, j] += move * pulls[j]
+
+
+@vectorised
+def _score(
+    dots: Array,
+    levels: Array,
+    known: float,
+    slopes: Array,
+    slots: Any,
+    values: Array,
+    first: int,
+    last: int,
+    blend: Array,
+    scores: Array,
+) -> None:
+    """Each learner's scores, then the blend's."""
+    for c in range(len(scores)):
+        blended = 0.0
+        for k in range(N_LEARNERS):
+            score = levels[c, k] + dots[c, k] + known
+            for at in range(first, last):
+                score += slopes[c, k, slots[at]] * values[at]
+            scores[c, k] = score
+            blended += blend[0, k] * score
+        scores[c, N_LEARNERS] = blended
+
+
+@vectorised
+def _rate(k: int, age: float, typical: float) -> float:
+    return FLOORS[k] / typical + DECAYS[k] / (age + DECAYS[k] * typical)
+
+
+@vectorised
+def _rescale(slopes: Array, j: int, before: float, after: float) -> None:
+    """If a column's mean square has grown more than fourfold, shrink its slopes by the excess."""
+    if after > 4 * before:
+        for c in range(len(slopes)):
+            for k in range(N_LEARNERS):
+                slopes[c, k, j] *= 4 * max(before, 0.0) / after
+
+
+@vectorised
+def _rescale_dense(columns: Array, slopes: Array, gaps: Array, share: float) -> None:
+    for j in range(len(gaps)):
+        _rescale(slopes, j, columns[VARIANCE, j] - share * gaps[j] ** 2, columns[VARIANCE, j])
+
+
+@vectorised
+def _shrink_dense(
+    columns: Array, slopes: Array, n_dense: int, rates: Array, settings: Array
+) -> None:
+    for c in range(len(slopes)):
+        for k in range(N_LEARNERS):
+            decay = settings[PENALTY] * rates[0, k] * rates[2, k]
+            for j in range(n_dense):
+                variance = 1.0 if settings[STANDARDIZE] else columns[VARIANCE, j] + 1e-300
+                slopes[c, k, j] *= variance / (variance + decay)
+
+
+@vectorised
+def _scale_sparse(
+    columns: Array,
+    slopes: Array,
+    slots: Any,
+    values: Array,
+    first: int,
+    last: int,
+    weight: float,
+    usual_weight: float,
+) -> float:
+    """Update the sums of the entries' columns, and give ‖z‖². The unit is a typical entry."""
+    length = 0.0
+    for at in range(first, last):
+        j, value = slots[at], values[at]
+        if value:
+            before = columns[SQUARES, j]
+            columns[COUNT, j] += 1
+            columns[SUM, j] += weight * value
+            columns[SQUARES, j] += weight * value**2 + 1e-300
+            _rescale(slopes, j, before, columns[SQUARES, j])
+            length += value**2 * columns[COUNT, j] * usual_weight / columns[SQUARES, j]
+    return length
+
+
+@vectorised
+def _sparse_rate(k: int, columns: Array, j: int, tally: Array, memory: float) -> float:
+    """For x itself. A column ages with its own entries, so a rare one keeps a high rate."""
+    count, n = columns[COUNT, j], tally[STEPS]
+    rate = _rate(k, count * min(1.0, memory / n), max(tally[LENGTH], 1.0))
+    warmth = min((count - 1) / (_WARM_UP / 2), 1.0)
+    return warmth * rate * count * tally[WEIGHT] / (n * columns[SQUARES, j])
+
+
+@vectorised
+def _sparse_steps(
+    columns: Array,
+    slopes: Array,
+    slots: Any,
+    values: Array,
+    first: int,
+    last: int,
+    residuals: Array,
+    rates: Array,
+    tally: Array,
+    settings: Array,
+) -> None:
+    """A column pays its penalty only when it has an entry, for the rows that each stands for."""
+    for at in range(first, last):
+        j = slots[at]
+        if not values[at]:
+            continue
+        penalty = settings[PENALTY] * tally[STEPS] / columns[COUNT, j]
+        if penalty and settings[STANDARDIZE]:
+            mean = settings[INTERCEPT] * columns[SUM, j] / tally[WEIGHT]
+            penalty *= max(columns[SQUARES, j] / tally[WEIGHT] - mean**2, 0.0)
+        for k in range(N_LEARNERS):
+            rate = rates[2, k] * _sparse_rate(k, columns, j, tally, settings[MEMORY])
+            for c in range(len(slopes)):
+                moved = slopes[c, k, j] + rate * residuals[c, k] * values[at]
+                slopes[c, k, j] = moved / (1 + rate * penalty)
+
+
+@vectorised
+def _reweigh(blend: Array, tally: Array, logistic: bool) -> None:
+    """Bayes' rule on the losses since last time, with a share for all (Herbster and Warmuth 1998).
+
+    That share lets a learner that was behind take the lead when the stream changes.
+    """
+    least, blended, n = np.inf, 0.0, tally[STEPS]
+    for k in range(N_LEARNERS):
+        least = min(least, blend[1, k])
+        blended += blend[0, k] * blend[1, k]
+    tally[NOISE] += (blended / _REWEIGH - tally[NOISE]) * max(_REWEIGH / n, 0.05)
+    unit, total = 1.0 if logistic else 2 * tally[NOISE] + 1e-300, 0.0
+    for k in range(N_LEARNERS):
+        blend[0, k] *= np.exp((least - blend[1, k]) / unit)
+        blend[1, k] = 0
+        total += blend[0, k]
+    shared = 1 / min(n, 1e5)
+    for k in range(N_LEARNERS):
+        blend[0, k] = (1 - shared) * blend[0, k] / total + shared / N_LEARNERS
+
+
+@compiled
+def _regroup(
+    columns: Array,
+    slopes: Array,
+    levels: Array,
+    blend: Array,
+    tally: Array,
+    n_dense: int,
+    logistic: bool,
+    intercept: float,
+) -> None:
+    """Each time the rows double, all learners restart from the blend, and origins move to means."""
+    for c in range(len(slopes)):
+        _to_blend(levels[c], blend)
+        for j in range(slopes.shape[2]):
+            _to_blend(slopes[c, :, j], blend)
+    for j in range(n_dense):
+        origin = columns[ORIGIN, j] + columns[MEAN, j]
+        columns[MEAN, j] -= origin - columns[ORIGIN, j]
+        columns[ORIGIN, j] = origin
+    if intercept and not logistic:
+        origin = tally[Y_ORIGIN] + levels[0, 0]
+        for k in range(N_LEARNERS):
+            levels[0, k] -= origin - tally[Y_ORIGIN]
+        tally[Y_ORIGIN] = origin
+
+
+@compiled
+def _to_blend(by_learner: Array, blend: Array) -> None:
+    blended = 0.0
+    for k in range(N_LEARNERS):
+        blended += blend[0, k] * by_learner[k]
+    for k in range(N_LEARNERS):
+        by_learner[k] = blended
