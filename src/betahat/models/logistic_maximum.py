@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError, listing
 from betahat.inference.covariance import Covariance
 from betahat.inference.gaussian import whole
@@ -19,7 +19,7 @@ from betahat.models.collinearity import aliased_note
 from betahat.models.inputs import AnyDesign
 from betahat.models.result import Result
 from betahat.notes import Note
-from betahat.rows.blocks import Block, Rows
+from betahat.rows.blocks import Block, Rows, compacted
 from betahat.rows.matrix import Matrix
 from betahat.solvers.conditioning import MOST_COLUMNS
 from betahat.solvers.likelihood import separation
@@ -47,6 +47,20 @@ def maximum_likelihood(
     if use_firth in ("auto", False):
         return _with_errors(_result(problem, found, design), problem, found, rows, kind)
     return _firth_result(problem, found.point, rows, design, kind)
+
+
+def require_overlap(rows: Rows, totals: Totals, design: AnyDesign, columns: Ints) -> None:
+    """No penalty on the other columns can keep the fit finite if these separate the classes."""
+    if not totals.by_class.all() or (rows.n_classes - 1) * len(columns) > MOST_COLUMNS:
+        return
+    problem = pose(rows.select(columns).map(compacted), totals, design.intercept)
+    found = maximise(problem)
+    if (directions := separation.open_directions(problem, found)) is not None:
+        cause = _cause(problem, found, directions, design)
+        raise BetahatError(
+            f"{cause} (separation), so the fit has no finite answer while penalty_factors is 0 "
+            "there; make it positive"
+        )
 
 
 def fit_figures(totals: Totals, mean_loss: float, parameters: float) -> dict[str, Any]:
@@ -164,7 +178,7 @@ def _cause(problem: Problem, found: Minimum, directions: Array, design: AnyDesig
         fewest = (columns[:size] for size in range(1, min(len(columns), _MOST_NAMED + 1)))
         columns = next((some for some in fewest if separation.separates(problem, some)), columns)
     return (
-        f"{listing(design.names[at] for at in columns)} "
+        f"{listing(likelihood.rows.names[at] for at in columns)} "
         f"{'tells' if len(columns) == 1 else 'together tell'} the classes of "
         f"{design.response_name} apart without error in {'all' if whole_rows else 'some'} rows"
     )

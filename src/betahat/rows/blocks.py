@@ -206,6 +206,10 @@ def as_float(block: Block) -> Block:
     return block if x is block.x else replace(block, x=x)
 
 
+def compacted(block: Block) -> Block:
+    return replace(block, x=block.x.compact())
+
+
 def require_finite(
     x: Matrix, index: range | Ints, names: Sequence[str], place: Callable[[int], str] = row_place
 ) -> None:

@@ -61,6 +61,17 @@ class Matrix:
         """Some of the columns, without copying them."""
         return Matrix(self.dense, self.sparse, self._positions[columns])
 
+    def compact(self) -> Matrix:
+        """The same columns, copied out if others are stored beside them."""
+        if self.order is None or len(self.order) == self._n_stored:
+            return self
+        is_dense = self.order < (split := self.dense.shape[1])
+        dense = self.dense[:, self.order[is_dense]]
+        if self.sparse is None or is_dense.all():
+            return Matrix(dense)
+        order = np.argsort(~is_dense, kind="stable").argsort()
+        return Matrix(dense, self.sparse[:, self.order[~is_dense] - split], order)
+
     def as_float(self) -> Matrix:
         """The same values as float64, laid out so that BLAS can read them."""
         dense = self.dense

@@ -133,10 +133,7 @@ class Held:
             column_means(self.x, self.mass[None])[0] if self.means is None else self.means
         )
         mean, response = mean * intercept, self.response
-        variance = squares - mean**2
-        # The first term is the rounding of that subtraction; the second is that of x itself.
-        varies = variance > 1e-13 * squares + (NEGLIGIBLE * self.centre) ** 2
-        scale = _scales(variance, varies, standardize)
+        scale = column_scales(mean, squares, self.centre, standardize)
         y = self.block.target
         y = (y - response.shift) - response.offset if intercept else y
         problem = ColumnProblem(self.x, mean, scale, self.mass / response.weight, y)
@@ -164,6 +161,14 @@ def column_means(x: Array | Sparse, masses: Array) -> Array:
         means[:, 0, start : start + step] = shares @ tile
         means[:, 1, start : start + step] = shares @ (tile * tile)
     return means
+
+
+def column_scales(mean: Array, squares: Array, centre: Array, standardize: bool) -> Array:
+    """From the means of x − centre and of its square. Infinite for a constant column."""
+    variance = squares - mean**2
+    # The first term is the rounding of that subtraction; the second is that of x itself.
+    varies = variance > 1e-13 * squares + (NEGLIGIBLE * centre) ** 2
+    return _scales(variance, varies, standardize)
 
 
 def _stored(x: Matrix) -> Array | Sparse:

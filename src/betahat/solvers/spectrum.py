@@ -44,6 +44,10 @@ class Spectrum:
         """Columns of V: at least the first `rank`."""
         return self.vectors
 
+    def along(self, multiples: Array) -> Array:
+        """V a for each row a, of multiples of the first `rank` directions."""
+        return multiples @ self.vectors[:, : self.rank].T
+
 
 @dataclass(frozen=True, eq=False)
 class RowSpectrum(Spectrum):
@@ -61,6 +65,14 @@ class RowSpectrum(Spectrum):
 
     def directions(self) -> Array:
         return self._correlate(self.vectors[:, : self.rank] / np.sqrt(self.values[: self.rank]))
+
+    def along(self, multiples: Array) -> Array:
+        return self._correlate(super().along(multiples / np.sqrt(self.values[: self.rank])).T).T
+
+    def components(self) -> Array:
+        """Z V, for the rows that have weight."""
+        sizes = np.sqrt(self.values[: self.rank] / self.problem.weight[self.rows, None])
+        return self.vectors[:, : self.rank] * sizes
 
     def _correlate(self, values: Array) -> Array:
         spread = np.zeros((len(self.problem.y), values.shape[1]))

@@ -44,7 +44,7 @@ def lasso_path(
     top = penalties[0]
     if start is None and l1_weight:
         top = _fit_unpenalised(solver, factors) / l1_weight
-    steps, given = _walk(top, penalties)
+    steps, given = with_stepping_stones(top, penalties)
     stretches = solver.solve(steps * l1_weight, steps * l2_weight)
     if len(stretches) == 1 and len(steps) == len(penalties):
         return stretches[0]
@@ -98,7 +98,7 @@ def _fit_unpenalised(solver: GramSolver | ScreenedSolver, factors: Array) -> flo
     return float((np.abs(solver.gradient[penalised]) / factors[penalised]).max(initial=0))
 
 
-def _walk(top: float, penalties: Array) -> tuple[Array, Ints]:
+def with_stepping_stones(top: float, penalties: Array) -> tuple[Array, Ints]:
     """The penalties with stepping stones from `top` down, and where the given ones lie in them."""
     above = np.minimum(np.concatenate([[top], penalties[:-1]]), top)
     far = np.flatnonzero((penalties < WIDEST_STEP * above) & (penalties > 0))

@@ -81,9 +81,9 @@ def quasi_newton(
         step = -_times_inverse(inverse, pairs, here.gradient)
         decrement = -float(step @ here.gradient)
         # The step itself will gain about as much as the last one did.
-        if decrement * min(1, 10 * decrement / before) <= tolerance * abs(here.value) / 4:
-            if pairs or decrement <= tolerance * abs(here.value):
-                return here.point + step
+        shrinkage = min(1, 10 * decrement / before) if pairs else 1
+        if decrement * shrinkage <= tolerance * abs(here.value) / 4:
+            return here.point + step
         there, before = objective.at(here.point + step), decrement
         change = there.gradient - here.gradient
         if (bend := float(step @ change)) > 0:

@@ -1,0 +1,169 @@
+"""Penalised logistic regression: the path, the choice along it, and the fit that is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from betahat.arrays import Array, Ints
+from betahat.errors import BetahatError
+from betahat.models.inputs import AnyDesign
+from betahat.models.logistic_maximum import fit_figures, require_overlap
+from betahat.models.penalties import (
+    GRID_SIZE,
+    NO_PENALTY,
+    deeper,
+    given_penalties,
+    penalty_factors,
+    penalty_grid,
+)
+from betahat.models.result import Result
+from betahat.models.settings import is_auto
+from betahat.models.tuning import Tuning, is_fixed, tune
+from betahat.models.validation import Validation, cross_validate
+from betahat.notes import Note
+from betahat.report.text import figure
+from betahat.rows.blocks import Rows
+from betahat.rows.folds import Folds, make_folds
+from betahat.solvers.likelihood.passes import Totals
+from betahat.solvers.likelihood.penalised.path import PathSolver, Penalty
+from betahat.solvers.likelihood.penalised.rotated import path_solver
+from betahat.solvers.likelihood.penalised.scaled import Scaled, in_memory
+from betahat.solvers.likelihood.penalised.scores import ScorePath
+
+if TYPE_CHECKING:
+    from betahat.models.logistic import Logistic
+
+_CONVERGED = 1e-6  # a standardised gradient
+_RIDGE_DEPTH = 1e-6
+_THREADED_CELLS = 1 << 15  # below this a fold is mostly Python, which threads only slow down
+
+
+def penalised_fit(model: Logistic, rows: Rows, totals: Totals, design: AnyDesign) -> Result:
+    factors = penalty_factors(model.penalty_factors, design)
+    penalty = Penalty(factors, float(model.l1_ratio), bool(model.standardize))
+    rows = in_memory(rows)
+    solver_for = partial(_solver, penalty, design.intercept)
+    solver = solver_for(rows)
+    if solver.unpenalised.any():
+        require_overlap(rows, totals, design, np.flatnonzero(solver.unpenalised))
+    by_folds = model.choose.startswith("cv") and not is_fixed(model.penalty)
+    folds = _splits(make_folds(rows, model.cv, model.seed), rows) if by_folds else None
+    levels = design.intercept * (rows.n_classes - 1)
+
+    def judge(values: Array, path: ScorePath) -> Validation | tuple[Array, Array]:
+        if folds is None:
+            return 2 * totals.rows * path.losses, levels + _freedom(model, solver, path, values)
+        return cross_validate(
+            folds,
+            lambda train: solver_for(train).solve(values),
+            ScorePath.summed_losses,
+            keep_paths=bool(penalty.l1_ratio),
+            side_by_side=rows.whole is not None and rows.whole.x.dense.size > _THREADED_CELLS,
+        )
+
+    given = given_penalties(model.penalty)
+    values, grow = (_grid(solver, rows), deeper) if given is None else (given, None)
+    tuning = tune(values, solver.solve, judge, model.choose, totals.rows, grow)
+    result = _result(solver, tuning, totals, levels)
+    if is_fixed(model.penalty):
+        result.facts = (f"Penalty: {model.penalty:g}, as given.",)
+    else:
+        _add_choice(result, tuning, automatic=is_auto(model.penalty))
+    result.facts += _described(result, penalty, totals)
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class _HeldFolds:
+    """Training shares x with the whole, and gives the other rows no weight."""
+
+    folds: Folds
+    rows: Rows
+    cell: Ints
+
+    def __len__(self) -> int:
+        return len(self.folds)
+
+    def split(self, fold: int) -> tuple[Rows, Rows]:
+        block = self.rows.whole
+        assert block is not None
+        weight = block.weighted(self.folds.train[fold, self.cell].astype(np.float64))
+        test = block.take(np.flatnonzero(self.folds.test[fold, self.cell]))
+        return self.rows.held(replace(block, weight=weight, count=None)), self.rows.held(test)
+
+
+def _splits(folds: Folds, rows: Rows) -> Folds | _HeldFolds:
+    return folds if rows.whole is None else _HeldFolds(folds, rows, folds.cell_of_each_row())
+
+
+def _solver(penalty: Penalty, intercept: bool, rows: Rows) -> PathSolver:
+    return path_solver(Scaled.of(rows, intercept), penalty)
+
+
+def _grid(solver: PathSolver, rows: Rows) -> Array:
+    largest = solver.largest_penalty()
+    if solver.l1.any() or not largest:
+        return penalty_grid(largest, wide=solver.problem.totals.rows < rows.n_columns)
+    ridges = solver.l2[1:][solver.penalised]
+    return largest * np.geomspace(1, _RIDGE_DEPTH * ridges.min() / ridges.max(), GRID_SIZE)
+
+
+def _freedom(model: Logistic, solver: PathSolver, path: ScorePath, values: Array) -> Array:
+    if len(values) == 1:
+        return np.zeros(1)  # there is nothing to choose
+    df = np.array([solver.effective_df(path, at, value) for at, value in enumerate(values)])
+    if np.isnan(df).any():
+        raise BetahatError(
+            f"choose={model.choose!r} needs degrees of freedom, and there are too many "
+            "coefficients to count them; use choose='cv'"
+        )
+    return df
+
+
+def _result(solver: PathSolver, tuning: Tuning[ScorePath], totals: Totals, levels: int) -> Result:
+    value = float(tuning.values[tuning.chosen])
+    kept = solver.refined(tuning.path, tuning.chosen, value)
+    df, violation = solver.effective_df(kept, 0, value), float(kept.violations[0])
+    statistics = fit_figures(totals, float(kept.losses[0]), df + levels)
+    statistics |= {"effective_df": df, "optimality": violation, **tuning.statistics()}
+    result = Result(kept.linear(0), statistics, attributes={"penalty_": value})
+    if not violation <= _CONVERGED:
+        message = (
+            f"The solver stopped with a gradient of {violation:.1e}, so the fit is not quite the "
+            "optimum. Raise the penalty."
+        )
+        result.notes = (Note("not_converged", message),)
+    return result
+
+
+def _add_choice(result: Result, tuning: Tuning[ScorePath], automatic: bool) -> None:
+    path, at = tuning.path, tuning.chosen
+    used, params = path.in_use()
+    result.path = tuning.record(
+        "penalty", path.coefs, path.levels - params[..., 1:] @ path.centre[used]
+    )
+    result.facts = tuple(tuning.facts("penalty", "log loss"))
+    if automatic:
+        result.notes += tuple(tuning.edge_notes(at == 0, NO_PENALTY))
+    if tuning.validation and (folds := tuning.validation.paths):
+        result.chosen = np.mean([fold.params(at)[:, 1:].any(axis=0) for fold in folds], axis=0)
+
+
+def _described(result: Result, penalty: Penalty, totals: Totals) -> tuple[str, ...]:
+    """How much is left of the slopes, and the prior whose posterior mode the fit is."""
+    strength, ratio = totals.rows * result.attributes["penalty_"], penalty.l1_ratio
+    slopes, priors = result.predictor.params[1:], []  # type: ignore[attr-defined]
+    if strength * ratio:
+        priors.append(f"a Laplace prior with scale {figure(1 / strength / ratio, 3)}")
+    if ridge := strength * (1 - ratio):
+        priors.append(f"a Gaussian prior with standard deviation {figure(ridge**-0.5, 3)}")
+    kept = f"{np.count_nonzero(slopes):,} of {slopes.size:,} slopes are not zero."
+    prior = (
+        f"On each {'standardised ' * penalty.standardize}slope, the penalty amounts to "
+        f"{' times '.join(priors)}."
+    )
+    return (kept,) * bool(ratio) + (prior,) * bool(priors)
