@@ -79,6 +79,23 @@ def test_unstandardised_ridge_on_wildly_unequal_scales(shape):
     assert_allclose(model.coef_ * x.std(axis=0), expected * x.std(axis=0), atol=1e-8)
 
 
+@pytest.mark.parametrize("shape", [(300, 120), (120, 300)], ids=["tall", "wide"])
+def test_ridge_by_lanczos_is_ridge_by_decomposition(shape, monkeypatch):
+    x, y, w = problem(shape)
+    expected = bh.Ridge([10, 0.1, 1e-3], cv=3).fit(x, y, w)
+    monkeypatch.setattr("betahat.models.ridge.MOST_ORDER", 50)
+    model = bh.Ridge([10, 0.1, 1e-3], cv=3).fit(x, y, w)
+    assert_allclose(model.path_.coefs, expected.path_.coefs, atol=1e-8)
+    assert_allclose(model.path_.scores, expected.path_.scores, rtol=1e-8)
+    assert model.statistics()["optimality"] < 1e-10
+    assert model.statistics()["effective_df"] == pytest.approx(
+        expected.statistics()["effective_df"], rel=0.2
+    )
+    assert (
+        bh.Ridge().fit(x, y, w).statistics()["cv_error"] < 1.1 * expected.statistics()["cv_error"]
+    )
+
+
 @pytest.mark.parametrize(
     "model", [bh.Ridge(0), bh.Lasso(0), bh.ElasticNet(0), bh.BestSubset(8), bh.PCR(8)], ids=repr
 )

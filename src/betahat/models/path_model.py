@@ -23,7 +23,7 @@ from betahat.rows.blocks import Rows
 from betahat.solvers.moments import NEGLIGIBLE, Moments
 from betahat.solvers.samples import LinearPath, Sample, Standardised
 
-_CONVERGED = 1e-7  # a duality gap
+_CONVERGED = 1e-7  # a duality gap, or ridge's relative gradient
 
 
 @dataclass(eq=False)
@@ -176,7 +176,7 @@ def _deviances(path: LinearPath, response: Moments, whole: Standardised) -> Arra
 
 def _unconverged(gap: float) -> tuple[Note, ...]:
     message = (
-        f"The solver stopped at a duality gap of {gap:.1e}, so the fit is not quite the optimum. "
+        f"The solver stopped at an optimality of {gap:.1e}, so the fit is not quite the optimum. "
         "Nearly collinear columns with next to no penalty cause this; raise the penalty."
     )
     return () if gap <= _CONVERGED else (Note("not_converged", message),)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -11,18 +11,21 @@ import numpy as np
 from betahat.arrays import Array
 from betahat.models.inputs import AnyDesign
 from betahat.models.path_model import PathModel, Plan
-from betahat.models.penalties import GRID_SIZE, NO_PENALTY, given_penalties
+from betahat.models.penalties import GRID_SIZE, NO_PENALTY, deeper, given_penalties
 from betahat.models.result import Result
 from betahat.models.settings import count
 from betahat.models.spectral import decomposes_columns
 from betahat.models.sums import Data, read_data
+from betahat.models.tuning import is_fixed
 from betahat.models.validation import Validation
 from betahat.report.text import figure
 from betahat.rows.blocks import Rows
+from betahat.solvers import krylov
 from betahat.solvers.leave_one_out import leave_one_out
 from betahat.solvers.samples import LinearPath, Standardised
-from betahat.solvers.spectrum import Spectrum, spectrum
+from betahat.solvers.spectrum import MOST_ORDER, Spectrum, spectrum
 
+_ITERATED_ORDER = 2000
 _FOLDED_COLUMNS = 1000  # up to here, leave-one-out also sums by fold, which `partial_fit` needs
 
 
@@ -49,7 +52,17 @@ class Ridge(PathModel):
     _setting: ClassVar[str] = "penalty"
 
     def _is_tall(self, rows: Rows, design: AnyDesign) -> bool:
-        return decomposes_columns(rows, design, self.title)
+        return not self._iterates(rows) and decomposes_columns(rows, design, self.title)
+
+    def _iterates(self, rows: Rows | None) -> bool:
+        """Where a decomposition is out of reach, or a waste on one penalty and sparse columns."""
+        if rows is None:
+            return False
+        order, sparse = (
+            min(rows.n_rows, rows.n_columns),
+            rows.whole and rows.whole.x.sparse is not None,
+        )
+        return order > (_ITERATED_ORDER if sparse and is_fixed(self.penalty) else MOST_ORDER)
 
     def _solve(self, rows: Rows, design: AnyDesign) -> Result:
         if not self._has_closed_form(rows):
@@ -62,10 +75,14 @@ class Ridge(PathModel):
 
     def _has_closed_form(self, rows: Rows | None) -> bool:
         by_rows = rows is not None and rows.n_rows > 1 and not rows.n_groups and not rows.n_times
+        by_rows = by_rows and not self._iterates(rows)
         return by_rows and self._cross_validates and isinstance(self.cv, str) and self.cv == "auto"
 
     def _plan(self, data: Data, whole: Standardised, design: AnyDesign) -> Plan:
-        given, found = given_penalties(self.penalty), spectrum(whole.problem, self._standardizes)
+        given, describe = given_penalties(self.penalty), partial(_describe, self._standardizes)
+        if self._iterates(data.rows):
+            return replace(_iterative_plan(whole, given), describe=describe)
+        found = spectrum(whole.problem, self._standardizes)
 
         def solve(sample: Standardised, penalties: Array) -> LinearPath:
             known = found if sample is whole else spectrum(sample.problem, self._standardizes)
@@ -81,8 +98,21 @@ class Ridge(PathModel):
             solve,
             richest=NO_PENALTY,
             validate=validate if self._has_closed_form(data.rows) else None,
-            describe=partial(_describe, self._standardizes),
+            describe=describe,
         )
+
+
+def _iterative_plan(whole: Standardised, given: Array | None) -> Plan:
+    def solve(sample: Standardised, penalties: Array) -> LinearPath:
+        problem: Any = sample.problem
+        coefs, rss, gradients = krylov.ridge_path(problem, penalties)
+        df = krylov.ridge_df(problem, penalties) if sample is whole else np.zeros(len(penalties))
+        return sample.path(coefs, rss, df, gradients)
+
+    if given is not None:
+        return Plan(given, solve)
+    typical = krylov.mean_eigenvalue(whole.problem) or 1  # type: ignore[arg-type]
+    return Plan(typical * np.logspace(4, -2, GRID_SIZE // 3), solve, deeper, NO_PENALTY)
 
 
 def _grid(found: Spectrum, n: float) -> Array:

@@ -16,6 +16,6 @@ def decomposes_columns(rows: Rows, design: AnyDesign, title: str) -> bool:
             f"{title.lower()} needs at most {MOST_ORDER:,} rows or at most {MOST_ORDER:,} columns, "
             "but "
             f"there are {rows.n_rows:,} rows and {design.explain_width()}; leave out identifiers, "
-            "or use ElasticNet"
+            "or use Ridge"
         )
     return rows.n_columns <= max(_ALWAYS_SUMMED, min(rows.n_rows, MOST_ORDER))
