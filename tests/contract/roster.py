@@ -38,7 +38,14 @@ MEMBERS = [
     Member("BestSubset"),
     Member("PCR"),
     Member("BayesianLinear", weights_repeat_rows=False),
+    Member("Logistic", classes=2),
+    Member("Logistic", classes=3),
+    Member("Logistic", {"penalty": "auto"}, classes=2),
+    Member("Logistic", {"penalty": "auto", "l1_ratio": 1}, classes=3),
     Member("GaussianProcess", weights_repeat_rows=False),
+    Member("OnlineLinear", weights_repeat_rows=False, order_matters=True),
+    Member("OnlineLogistic", classes=2, weights_repeat_rows=False, order_matters=True),
+    Member("OnlineLogistic", classes=3, weights_repeat_rows=False, order_matters=True),
 ]
 
 every_model = pytest.mark.parametrize("member", MEMBERS, ids=str)

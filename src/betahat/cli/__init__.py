@@ -2,7 +2,7 @@
 
 import typer
 
-from betahat.cli import fitting, predicting, studies
+from betahat.cli import fitting, predicting, streaming, studies
 from betahat.cli.terminal import running
 from betahat.version import __version__
 
@@ -12,7 +12,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (fitting.fit, predicting.predict, fitting.show, studies.compare, studies.curve):
+for command in (
+    fitting.fit,
+    predicting.predict,
+    fitting.show,
+    studies.compare,
+    studies.curve,
+    streaming.stream,
+):
     app.command()(command)
 
 

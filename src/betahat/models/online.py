@@ -76,9 +76,11 @@ class _Online(Updatable):
         if self.__sklearn_is_fitted__() and all(value is None for value in roles.values()):
             before = self._learnt()
             design, state = before.design, before.memory
-            if _are_plain(design, data, y) and (target := self._target(design, y)) is not None:
-                if state := learn_plain(state, data, target, self._settings(state, design)):
-                    return Learnt(design, state)
+            target = self._target(design, y) if _are_plain(design, data, y) else None
+            if target is not None and (
+                state := learn_plain(state, data, target, self._settings(state, design))
+            ):
+                return Learnt(design, state)
         return super()._after(data, y, **roles)
 
     def _target(self, design: AnyDesign, y: Array) -> Array | None:

@@ -1,4 +1,4 @@
-"""`partial_fit`, for every model that keeps a memory of its rows which more rows can be added to."""
+"""`partial_fit`, for every model with a memory of its rows that more rows can be added to."""
 
 from __future__ import annotations
 
