@@ -1,10 +1,13 @@
 """`betahat compare` and `betahat curve`."""
 
+import os
+from glob import glob
 from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
 from betahat.cli import options, terminal
+from betahat.errors import BetahatError
 
 Folds = Annotated[
     str,
@@ -13,6 +16,7 @@ Folds = Annotated[
     ),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", help="Deals the rows to the folds.")]
+Plot = Annotated[str | None, Option("--plot", metavar="FILE", help="Draw it: .png, .svg or .pdf.")]
 
 
 def compare(
@@ -30,6 +34,7 @@ def compare(
     ] = None,
     cv: Folds = "auto",
     seed: Seed = 0,
+    plot: Plot = None,
     as_json: options.Json = False,
     missing: options.Missing = "drop",
     weights: options.Weights = None,
@@ -49,8 +54,9 @@ def compare(
     from betahat.studies import comparing
     from betahat.studies.fitting import Named
 
+    _require_picture(plot, data)
     named = [Named(name) for name in models] if models else None
-    _print(comparing.compare(formulas, models=named, **_keywords(context.params)), as_json)
+    _show(comparing.compare(formulas, models=named, **_keywords(context.params)), plot, as_json)
 
 
 def curve(
@@ -71,6 +77,7 @@ def curve(
     ] = None,
     cv: Folds = "auto",
     seed: Seed = 0,
+    plot: Plot = None,
     as_json: options.Json = False,
     missing: options.Missing = "drop",
     weights: options.Weights = None,
@@ -90,10 +97,11 @@ def curve(
     from betahat.studies import curves
     from betahat.studies.fitting import Named
 
+    _require_picture(plot, data)
     given = options.settings_of([over], "--over")
     listed = {name: v if isinstance(v, list) else [v] for name, v in given.items()}
     named, keywords = Named(model, options.settings_of(settings)), _keywords(context.params)
-    _print(curves.curve(formula, model=named, over=listed, truth=truth, **keywords), as_json)
+    _show(curves.curve(formula, model=named, over=listed, truth=truth, **keywords), plot, as_json)
 
 
 def _keywords(given: dict[str, Any]) -> dict[str, Any]:
@@ -107,7 +115,22 @@ def _keywords(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _print(findings: Any, as_json: bool) -> None:
+def _require_picture(path: str | None, data: str) -> None:
+    if path and _format_of(path) not in ("png", "svg", "pdf"):
+        raise BetahatError(f"--plot needs a name that ends in .png, .svg or .pdf, not {path!r}")
+    options.require_outputs([path], [data, *glob(data, recursive=True)])
+
+
+def _format_of(path: str) -> str:
+    return os.path.splitext(path)[1][1:].lower()
+
+
+def _show(findings: Any, plot: str | None, as_json: bool) -> None:
+    if plot:
+        from betahat.storage import replacing
+
+        with replacing(plot) as file:
+            findings.plot().savefig(file, format=_format_of(plot), dpi=200)
     if not as_json:
         terminal.print_text(findings)
         return

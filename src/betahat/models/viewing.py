@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError, BetahatWarning
 from betahat.formula.design import Design
 from betahat.models import predicting
 from betahat.models.classifier import block_probabilities
 from betahat.models.coefficients import NoSuchResult, term_tests
-from betahat.models.probes import ArrayProbe, TableProbe
+from betahat.models.probes import Array, TableProbe
 from betahat.models.result import Result
 from betahat.models.settings import count, flag
 from betahat.report.plots import kinds
-from betahat.report.view import Cases, Influence, Input, Point, Trace
-from betahat.rows.blocks import Block, as_array, require_finite
+from betahat.report.view import Cases, Influence, Input, Point
+from betahat.rows.blocks import Block, Rows, as_array, require_finite
 from betahat.solvers.linear import Linear
 from betahat.storage import FilePath, replacing
 
@@ -44,13 +44,12 @@ class ModelView:
             raise BetahatError(f"response must be below {n_responses}, the number that was fitted")
         self.summary = model.summary()
         self.response = self._probe.response_scale(response if n_responses > 1 else None)
-        self.classes = list(map(str, design.classes.labels)) if design.classes else []
+        self.classes: Sequence[str] = [*map(str, design.classes.labels)] if design.classes else []
         self.column_names = design.names
         self.input_names = self._probe.names
         self.n_numeric_inputs = self._probe.n_numeric
         self.path = result.path
-        self.history = _history(result.attributes.get("history_"))
-        self.running_error = _running_error(model)
+        self.history = result.attributes.get("history_", {})
         self.has_data = data is not None
         self.has_bands = bool(result.covariance) or hasattr(result.predictor, "variance")
         self.has_draws = hasattr(type(model), "sample")
@@ -137,7 +136,7 @@ class ModelView:
         return values if values.ndim == 1 or self.classes else values[:, self._output]
 
     @cached_property
-    def _located(self) -> tuple[Array, Cases]:
+    def _located(self) -> tuple[Ints, Cases]:
         """Where each case stands among the probe's rows, and the cases."""
         rows = self._probe.rows
         parts = list(rows.each(partial(_block_cases, self._fit.result, rows))) or [([],) * 5]
@@ -149,7 +148,8 @@ class ModelView:
             )
         index = index[used]
         cases = Cases(
-            *(self._own(values)[used] for values in (observed, fitted)),
+            self._own(observed)[used],
+            self._own(fitted)[used],
             weight[used],
             times[used],
             lambda case: rows.place(int(index[case])),
@@ -173,13 +173,13 @@ class ModelView:
         return deviations, deviations**2 >= (1 - 1e-6) * (high - mean) * (mean - low)
 
 
-def _block_cases(result: Result, rows: Any, block: Block) -> tuple[Array, ...]:
+def _block_cases(result: Result, rows: Rows, block: Block) -> tuple[Any, ...]:
     with np.errstate(all="ignore"):
         fitted = (block_probabilities if rows.n_classes else predicting.scores)(result, block)
     if not np.isfinite(fitted).all():
         require_finite(block.x, block.index, rows.names, rows.place)
     masses = (np.ones(len(block)) if mass is None else mass for mass in (block.weight, block.count))
-    return as_array(block.index), block.y, fitted, *masses  # type: ignore[return-value]
+    return as_array(block.index), block.y, fitted, *masses
 
 
 def plot(
@@ -194,11 +194,3 @@ def report(model: Any, path: FilePath, data: Any, **rows: Any) -> None:
 
     with replacing(path) as file:
         file.write(page(ModelView(model, data, **rows)))
-
-
-def _history(history: Any) -> list[Trace]:
-    return []
-
-
-def _running_error(model: Any) -> Trace | None:
-    return None

@@ -51,15 +51,6 @@ class Influence:
     cooks_distance: Array
 
 
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """A quantity that was recorded as a fit went on."""
-
-    name: str
-    steps: Array
-    values: Array
-
-
 class View(Protocol):
     """The first group of members needs no data."""
 
@@ -70,8 +61,7 @@ class View(Protocol):
     input_names: Sequence[str]
     n_numeric_inputs: int
     path: Any  # the model's `path_`, or None
-    history: Sequence[Trace]  # a named solver's objective, then its optimality measure
-    running_error: Trace | None
+    history: Mapping[str, Array]  # the model's `history_`, or empty
     has_data: bool
     has_bands: bool
     has_draws: bool

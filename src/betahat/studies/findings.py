@@ -13,6 +13,7 @@ from betahat.report.text import figure, grid, paragraph
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.figure import Figure
 
 _HEADINGS = {"bias2": "bias²", "bias2_plus_noise": "bias² + noise"}
 
@@ -56,6 +57,12 @@ class Comparison(Findings):
 
     baseline: int  # the row that predicts the mean, or each class's share
 
+    def plot(self, ax: Any = None) -> Figure:
+        """Each model's error, with the uncertainty of its difference from the best."""
+        from betahat.report.plots.studies import comparison
+
+        return comparison(self.columns, self.response, self.loss, ax)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ErrorCurve(Findings):
@@ -66,6 +73,12 @@ class ErrorCurve(Findings):
 
     setting: str  # the name of what was varied
     best: int  # the row with the lowest test error
+
+    def plot(self, ax: Any = None) -> Figure:
+        """Training and test error, with bias and variance, along the setting."""
+        from betahat.report.plots.studies import error_curves
+
+        return error_curves(self.columns, self.setting, self.best, self.loss, ax)
 
 
 def as_text(value: Any) -> str:

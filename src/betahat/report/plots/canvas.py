@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 from betahat.arrays import Array
 from betahat.errors import BetahatError
 from betahat.report.text import figure, printable
-from betahat.report.view import Cases, Scale
+from betahat.report.view import Cases, Scale, View
 
 # After Okabe and Ito's colours, which colour-blind readers can tell apart.
 PALETTE = (
@@ -135,7 +135,12 @@ def legend(
         return
     if len(entries) > len(PALETTE):  # the colours repeat from here on
         title, entries = f"first {len(PALETTE)} of {len(entries):,}", entries[: len(PALETTE)]
-    look = {"fontsize": 8.5, "edgecolor": "#d9dee3", "framealpha": 0.85, "labelspacing": 0.3}
+    look: dict[str, Any] = {
+        "fontsize": 8.5,
+        "edgecolor": "#d9dee3",
+        "framealpha": 0.85,
+        "labelspacing": 0.3,
+    }
     look |= {"alignment": "left", "handlelength": 1.2, "handletextpad": 0.5}
     if beside := beside or len(entries) > _MOST_INSIDE:
         more = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2}
@@ -223,7 +228,7 @@ def cloud(ax: Axes, x: Array, y: Array, color: Any = GREY) -> str:
 def dots(ax: Axes, x: Array, y: Array, color: Any = GREY, **more: Any) -> Any:
     """Smaller and fainter, the more there are."""
     size, alpha = (np.interp(len(x), [50, 500, 5000], by) for by in ([22, 11, 4], [0.7, 0.45, 0.3]))
-    look = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 1000}
+    look: dict[str, Any] = {"s": size, "alpha": alpha, "linewidths": 0, "rasterized": len(x) > 1000}
     return ax.scatter(x, y, color=color, **look | more)
 
 
@@ -240,6 +245,10 @@ def write_values(ax: Axes, values: Array, ends: Array) -> None:
 def sampling(cases: Cases) -> str:
     total = cases.sampled_from
     return f"From {len(cases):,} rows spread over all {total:,}." if total else ""
+
+
+def loss_name(view: View) -> str:
+    return "log loss" if view.classes else "mean squared error"
 
 
 def sentences(*parts: str) -> str:

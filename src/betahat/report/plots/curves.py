@@ -39,10 +39,10 @@ def effects_caption(view: View, names: Sequence[str]) -> Caption:
     """For these inputs' `effect` panels together."""
     total = len(view.input_names)
     shown = len({*names, *filter(None, (splitter(view, name) for name in names))})
-    marks = "Dots are rows, adjusted to those values." * (not view.classes)
+    which = "a sample of the rows" if len(view.cases) > _MOST_ADJUSTED else "the rows"
     note = sentences(
         "Each panel varies one input, with the others at their medians or commonest levels.",
-        marks,
+        f"Dots are {which}, adjusted to those values." * (not view.classes),
         "Bands and bars are 95% intervals for the fit." * view.has_bands,
         f"These are {shown} of the {total:,} inputs." * (shown < total),
         canvas.sampling(view.cases),
@@ -77,7 +77,8 @@ def numeric_inputs(view: View, count: int) -> list[str]:
 def draw_effect(ax: Axes, view: View, found: Effect, new_rows: bool) -> str:
     """Returns how to read it."""
     _set_axes(ax, view, found)
-    several, entries, notes = len(found.lines) > 1, [], dict[str, None]()
+    several, notes = len(found.lines) > 1, dict[str, None]()
+    entries: list[tuple[Any, str]] = []
     crowded = _is_raw(view, found) and len(view.cases) > MOST_DOTS and not found.along.scale.levels
     if crowded and not view.classes:
         x, y = found.along.values, view.own_units(view.cases.observed)
@@ -136,8 +137,8 @@ def _rows(ax: Axes, view: View, found: Effect, line: Line, color: str, shift: fl
     if view.classes:
         if len(view.classes) > 2 or scale.levels:
             return ""
-        edges = {"transform": ax.get_xaxis_transform(), "alpha": 0.35, "rasterized": True}
-        ax.plot(x, 0.02 + 0.96 * y, "|", color=color, markeredgewidth=0.7, **edges)
+        (ticks,) = ax.plot(x, 0.02 + 0.96 * y, "|", transform=ax.get_xaxis_transform())
+        ticks.set(color=color, markeredgewidth=0.7, alpha=0.35, rasterized=True)
         return f"Ticks are {which}, with {canvas.short(view.classes[1])} at the top."
     if not raw:
         there = view.predict({name: view.input(name).values[rows] for name in found.names})
@@ -192,7 +193,8 @@ def _band(ax: Axes, scale: Scale, x: Array, ends: list[Array], color: str, stron
     if scale.levels:
         ax.vlines(x, low, high, color, linewidth=2.5 if strong else 0.8, zorder=2.5)
     else:
-        ax.fill_between(x, low, high, color=color, alpha=0.25 if strong else 0.1, linewidth=0)
+        fill, edge = (color, 0.25 if strong else 0.08), (color, 0 if strong else 0.45)
+        ax.fill_between(x, low, high, facecolor=fill, edgecolor=edge, linewidth=0.5)
 
 
 def _bands_in_words(mean: bool, new: bool, mark: str) -> str:

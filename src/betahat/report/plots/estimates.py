@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError
 from betahat.report.plots import canvas
 from betahat.report.plots.canvas import BLUE, DASHED, GREY, ORANGE, Caption, colour, sentences
@@ -56,22 +56,25 @@ def path(ax: Axes, view: View, standardize: bool = False) -> Caption:
     # Only the columns that are ever used are made dense: a sparse path can be very wide.
     sizes = np.ravel(_dense(abs(found.stored).max(axis=0)))
     scale = np.resize(_spreads(view), len(sizes)) if standardize else np.ones(len(sizes))
-    used = np.argsort(-sizes * scale, kind="stable")[: min(_MOST_PATHS, np.count_nonzero(sizes))]
+    chosen = abs(_dense(found.stored[[found.chosen]])[0])
+    order = np.lexsort((-sizes * scale, -chosen * scale))
+    used = order[sizes[order] > 0][:_MOST_PATHS]
     lines = _dense(found.stored[:, used]) * scale[used]
     x = _setting_axis(ax, found)
     canvas.set_axis(ax, "y", f"Coefficient {_PER_DEVIATION if standardize else 'per unit'}")
-    named = np.argsort(-abs(lines[found.chosen]), kind="stable")[:_MOST_NAMED_PATHS]
-    ax.plot(x, np.delete(lines, named, axis=1), color=GREY, linewidth=0.6, alpha=0.35)
+    ax.plot(x, lines[:, _MOST_NAMED_PATHS:], color=GREY, linewidth=0.6, alpha=0.35)
     entries = []
-    for rank, at in enumerate(named):
-        output, column = divmod(int(used[at]), len(names))
+    for at, position in enumerate(used[:_MOST_NAMED_PATHS].tolist()):
+        output, column = divmod(position, len(names))
         of = f" ({view.classes[output]})" if len(sizes) > len(names) else ""
-        (line,) = ax.plot(x, lines[:, at], color=colour(rank), linewidth=1.6)
+        (line,) = ax.plot(x, lines[:, at], color=colour(at), linewidth=1.6)
         entries.append((line, names[column] + of))
     ax.axhline(0, color=GREY, linewidth=0.6)
     ax.axvline(x[found.chosen], **DASHED)
     canvas.legend(ax, entries)
-    more = "Those largest there are named." if len(used) > len(named) else ""
+    more = "Those largest there are named." * (len(used) > _MOST_NAMED_PATHS)
+    if (total := np.count_nonzero(sizes)) > len(used):
+        more += f" Of {total:,} paths, {len(used)} are drawn."
     note = f"The dashed line is the {found.setting} chosen, {_value(found, found.chosen)}."
     return Caption("Coefficient paths", sentences(note, more, _TWO_VALUES * standardize))
 
@@ -80,11 +83,12 @@ def cv(ax: Axes, view: View) -> Caption:
     found = view.path
     x, held_out = _setting_axis(ax, found), bool(np.isfinite(found.score_errors).any())
     scores = np.where(np.isfinite(found.scores), found.scores, np.nan)
-    loss = "log loss" if view.classes else "mean squared error"
-    spread_out = Scale(f"Held-out {loss}" if held_out else found.criterion, log=held_out)
-    canvas.set_axis(ax, "y", spread_out, scores)
+    height = Scale(
+        f"Held-out {canvas.loss_name(view)}" if held_out else found.criterion, log=held_out
+    )
+    canvas.set_axis(ax, "y", height, scores)
     error_curve(ax, x, scores, found.score_errors, BLUE)
-    marks = [(found.chosen, "chosen", ORANGE)]
+    marks: list[tuple[int, str, Any]] = [(found.chosen, "chosen", ORANGE)]
     if found.simplest_within_error not in (None, found.chosen):
         marks.append(
             (found.simplest_within_error, "simplest within 1 SE", ax.xaxis.label.get_color())
@@ -122,7 +126,7 @@ def _value(found: Any, at: int) -> str:
     return figure(found.values[at]) if found.values.dtype.kind == "f" else str(found.values[at])
 
 
-def _largest(estimates: Array, margins: Array, comparable: bool) -> tuple[Array, str]:
+def _largest(estimates: Array, margins: Array, comparable: bool) -> tuple[Ints, str]:
     """The terms to show, in the model's order, and what was left out."""
     sizes = abs(np.nan_to_num(estimates))
     present = np.flatnonzero(sizes.any(axis=0) | (margins > 0).any(axis=0))

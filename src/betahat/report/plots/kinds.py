@@ -87,8 +87,12 @@ KINDS = {
         needs_data=False,
     ),
     "cv": Kind(estimates.cv, lambda view: view.path, "Lower is better.", needs_data=False),
-    "convergence": Kind(traces.convergence, lambda view: view.history, needs_data=False),
-    "running_error": Kind(traces.running_error, lambda view: view.running_error, needs_data=False),
+    "convergence": Kind(
+        traces.convergence, lambda view: "objective" in view.history, needs_data=False
+    ),
+    "running_error": Kind(
+        traces.running_error, lambda view: len(view.history.get("running", ())), needs_data=False
+    ),
 }
 
 

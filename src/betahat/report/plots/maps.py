@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError
 from betahat.report.effect import held, rows_to_draw, steps, written
 from betahat.report.plots import canvas
@@ -33,16 +34,19 @@ def surface(ax: Axes, view: View, inputs: Sequence[str] = ()) -> Caption:
         locator = ticker.LogLocator(subs=(1, 2, 5), numticks=30)  # type: ignore[assignment]
     levels = np.asarray(locator.tick_values(*locator.nonsingular(low, high)))
     levels = levels[max(0, levels.searchsorted(low) - 1) : levels.searchsorted(high, "right") + 1]
-    shading = {"cmap": "viridis", "norm": colors.BoundaryNorm(levels, 256, clip=True)}
+    shading: dict[str, Any] = {
+        "cmap": "viridis",
+        "norm": colors.BoundaryNorm(levels, 256, clip=True),
+    }
     filled = ax.contourf(x, y, heights, levels, **shading)
     ax.contour(x, y, heights, levels, colors="white", linewidths=0.4, alpha=0.5, linestyles="-")
     bar = ax.figure.colorbar(filled, ax=ax, pad=0.02, aspect=28)
     bar.set_label(canvas.short(view.response.name, 40), **AS_TEXT)
-    ticks = levels[::2]
+    ticks = levels[::2].tolist()
     labels = [written(view.response, v) if view.response.date else canvas.tick(v) for v in ticks]
     bar.set_ticks(ticks, labels=labels, size=9)
     bar.minorticks_off()
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     across, up = _places(view, names, rows)
     look = {"s": 20 if len(rows) < 500 else 8, "edgecolors": "white", "linewidths": 0.5}
     fill = {"color": "#222"} if note else {"c": observed, **shading}
@@ -98,6 +102,6 @@ def _plane(ax: Axes, view: View, names: list[str], count: int) -> tuple[Array, A
     return placed(first.scale, x), placed(second.scale, y), shaped
 
 
-def _places(view: View, names: list[str], rows: Array) -> tuple[Array, Array]:
+def _places(view: View, names: list[str], rows: Ints) -> tuple[Array, Array]:
     x, y = (placed(one.scale, one.values[rows]) for one in map(view.input, names))
     return x, y

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Ints
 from betahat.report.plots import canvas
 from betahat.report.plots.canvas import BLUE, ORANGE, Caption, placed, sentences
 from betahat.report.view import Scale, View
@@ -94,7 +94,7 @@ def influence(ax: Axes, view: View) -> Caption:
     return Caption("Influence of each row", sentences(note, canvas.sampling(cases)))
 
 
-def equal_bands(values: Array, count: int) -> Array:
+def equal_bands(values: Array, count: int) -> Ints:
     """Each value's band, of up to `count` with about as many rows each. None is empty."""
     edges = np.unique(np.quantile(values, np.arange(1, count) / count))
     band = np.searchsorted(edges, values)
