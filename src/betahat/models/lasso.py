@@ -19,6 +19,7 @@ from betahat.models.penalties import (
 )
 from betahat.models.result import Result
 from betahat.models.settings import number
+from betahat.models.stepping import SolverSettings
 from betahat.models.sums import Data
 from betahat.report.text import figure
 from betahat.rows.blocks import Rows
@@ -31,7 +32,7 @@ _ALWAYS_SUMMED = 100
 
 
 @dataclass(eq=False, repr=False)
-class Lasso(PathModel):
+class Lasso(SolverSettings, PathModel):
     """Minimise the weighted mean of r² / 2, plus penalty × ‖b‖₁, exactly.
 
     Args:
@@ -40,6 +41,7 @@ class Lasso(PathModel):
             column, or a dict by the names of terms.
         cv: "auto" (ten folds), a count, "loo", a label per row, (train, test) pairs or a splitter.
         choose: "cv", "cv_1se", "aic" or "bic".
+        solver: "auto", or "subgradient", with the settings of `SolverSettings`.
         standardize: Whether b belongs to standardised columns.
     """
 
@@ -53,6 +55,7 @@ class Lasso(PathModel):
 
     title: ClassVar[str] = "Lasso"
     _setting: ClassVar[str] = "penalty"
+    _solvers: ClassVar[tuple[str, ...]] = ("subgradient",)
 
     def _is_tall(self, rows: Rows, design: AnyDesign) -> bool:
         return rows.n_columns <= max(_ALWAYS_SUMMED, min(rows.n_rows, _MOST_SUMMED_COLUMNS))
@@ -74,6 +77,8 @@ class Lasso(PathModel):
             return sample.path(path.coefs, path.rss, df, path.gaps)
 
         def describe(result: Result, penalty: float, noise: float) -> None:
+            weights = penalty * ratio * factors, penalty * ridge_weight(whole) * factors
+            self._descend_squares(result, data.whole, design, *weights)
             kept = np.count_nonzero(result.predictor.params[1:])  # type: ignore[attr-defined]
             result.facts += (f"{kept:,} of {design.n_columns:,} slopes are not zero.",)
             if penalty and noise > 0:

@@ -11,6 +11,7 @@ import numpy as np
 
 from betahat.arrays import Array
 from betahat.errors import BetahatError
+from betahat.formula.coding import Coding
 from betahat.inference.covariance import Covariance
 from betahat.inference.gaussian import fit_statistics
 from betahat.inference.sandwich import ERRORS, Scores, error_kind, sandwich
@@ -20,6 +21,7 @@ from betahat.models.inputs import AnyDesign
 from betahat.models.result import Noise, Result
 from betahat.models.settings import count, one_of
 from betahat.models.single_pass import with_losses
+from betahat.models.stepping import SolverSettings, one_response
 from betahat.models.summing import Summing, needs_old_rows
 from betahat.models.sums import Data, Sums
 from betahat.notes import Note
@@ -35,24 +37,36 @@ _ALWAYS_SUMMED = 100  # columns: so few that even a wide fit keeps its sums for 
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LeastSquares(Summing):
+class LeastSquares(SolverSettings, Summing):
     """Minimise Σ w (y − b₀ − x'b)²: maximum likelihood under Gaussian noise.
 
     Args:
         errors: "auto" (clustered with `groups`, Newey–West with `order`, else classical),
             "classical", or "HC0" to "HC3" for uneven variance.
         lags: For Newey–West errors; by default chosen from the data.
+        solver: "auto", or "gradient" or "cg", with the settings of `SolverSettings`.
+        standardize: Whether a named solver's fixed rate belongs to standardised columns.
         intercept: Whether to fit a constant.
     """
 
     errors: str = "auto"
     lags: int | None = None
+    standardize: bool = True
     intercept: bool = True
 
     title: ClassVar[str] = "Least squares"
     _response: ClassVar[str] = "numbers"
 
+    def _coding(self) -> Coding:
+        return "literal" if self._steps_as_written else "reference"
+
     def _solve(self, rows: Rows, design: AnyDesign) -> Result:
+        if self._method() is None:
+            return self._directly(rows, design)
+        sample = one_response(rows, design)
+        return self._descend_squares(self._directly(rows, design), sample, design)
+
+    def _directly(self, rows: Rows, design: AnyDesign) -> Result:
         kind = error_kind(one_of("errors", self.errors, ERRORS), rows)
         lags = None if self.lags is None else count("lags", self.lags)
         if rows.n_columns + design.intercept > rows.n_rows > 1:
@@ -88,7 +102,7 @@ class LeastSquares(Summing):
         else:
             solution = least_squares(None, moments, p, design.intercept)
             result = with_losses(_classical(solution, moments, design, data.weighted), solution)
-        return replace(result, sums=sums)
+        return self._descend_squares(replace(result, sums=sums), data.whole, design)
 
 
 def _classical(solution: Solution, moments: Moments, design: AnyDesign, weighted: bool) -> Result:

@@ -16,6 +16,7 @@ from betahat.models.logistic_maximum import maximum_likelihood
 from betahat.models.penalties import given_penalties, penalty_factors
 from betahat.models.result import Result
 from betahat.models.settings import count, flag, number, one_of
+from betahat.models.stepping import SolverSettings
 from betahat.models.tuning import CHOICES, is_fixed
 from betahat.rows.blocks import Rows
 from betahat.solvers.likelihood.passes import Totals, totals_of
@@ -24,7 +25,7 @@ MOST_CLASSES = 1000
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Logistic(Classifier):
+class Logistic(SolverSettings, Classifier):
     """Minimise the weighted mean of −log p(y), plus penalty × [l1_ratio × ‖b‖₁ + (1 − l1_ratio) ×
     ‖b‖² / 2]. Two classes model the log odds of the last; more have a score each.
 
@@ -40,6 +41,7 @@ class Logistic(Classifier):
             error.
         cv: "auto" (ten folds), a count, "loo", a label per row, (train, test) pairs or a splitter.
         choose: "cv", "cv_1se", "aic" or "bic".
+        solver: "auto", or "newton", "cg" or "gradient", with the settings of `SolverSettings`.
         standardize: Whether b belongs to standardised columns.
     """
 
@@ -56,10 +58,11 @@ class Logistic(Classifier):
     seed: int = 0
 
     title: ClassVar[str] = "Logistic regression"
+    _solvers: ClassVar[tuple[str, ...]] = ("newton", "cg", "gradient")
 
     def _coding(self) -> Coding:
         if not self._penalised:
-            return "reference"
+            return "literal" if self._steps_as_written else "reference"
         return "neutral" if flag("standardize", self.standardize) else "literal"
 
     def _solve(self, rows: Rows, design: AnyDesign) -> Result:
@@ -68,8 +71,13 @@ class Logistic(Classifier):
         if self._penalised:
             from betahat.models.logistic_path import penalised_fit
 
-            return penalised_fit(self, rows, totals, design)
-        return maximum_likelihood(rows, totals, design, reference, self.errors, self.firth)
+            result = penalised_fit(self, rows, totals, design)
+        else:
+            result = maximum_likelihood(rows, totals, design, reference, self.errors, self.firth)
+        if self.solver != "auto":
+            factors = penalty_factors(self.penalty_factors, design)
+            self._descend_classes(result, rows, totals, design, factors, reference)
+        return result
 
     @property
     def _penalised(self) -> bool:
@@ -85,6 +93,9 @@ class Logistic(Classifier):
         one_of("choose", self.choose, CHOICES)
         flag("standardize", self.standardize)
         count("seed", self.seed)
+        if self._method() and (self.firth is True or (self._penalised and self.l1_ratio)):
+            setting = "firth=True" if self.firth is True else "l1_ratio above 0"
+            raise BetahatError(f"solver={self.solver!r} can't fit {setting}; use solver='auto'")
         if isinstance(self.cv, str):
             one_of("cv", self.cv, ("auto", "loo"))
         if self._penalised and (self.errors != "auto" or self.firth not in ("auto", False)):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +14,7 @@ from betahat.models.penalties import GRID_SIZE, NO_PENALTY, deeper, given_penalt
 from betahat.models.result import Result
 from betahat.models.settings import count
 from betahat.models.spectral import decomposes_columns
+from betahat.models.stepping import SolverSettings
 from betahat.models.sums import Data, read_data
 from betahat.models.tuning import is_fixed
 from betahat.models.validation import Validation
@@ -30,7 +30,7 @@ _FOLDED_COLUMNS = 1000  # up to here, leave-one-out also sums by fold, which `pa
 
 
 @dataclass(eq=False, repr=False)
-class Ridge(PathModel):
+class Ridge(SolverSettings, PathModel):
     """Minimise the weighted mean of r² / 2, plus penalty × ‖b‖² / 2.
 
     Args:
@@ -38,6 +38,7 @@ class Ridge(PathModel):
         cv: "auto" is the closed-form leave-one-out, or ten folds with `groups` or `order`. Else a
             count, "loo", a label per row, (train, test) pairs or a scikit-learn splitter.
         choose: "cv", "cv_1se", "aic" or "bic".
+        solver: "auto", or "gradient" or "cg", with the settings of `SolverSettings`.
         standardize: Whether b belongs to standardised columns.
     """
 
@@ -79,7 +80,11 @@ class Ridge(PathModel):
         return by_rows and self._cross_validates and isinstance(self.cv, str) and self.cv == "auto"
 
     def _plan(self, data: Data, whole: Standardised, design: AnyDesign) -> Plan:
-        given, describe = given_penalties(self.penalty), partial(_describe, self._standardizes)
+        def describe(result: Result, penalty: float, noise: float) -> None:
+            self._descend_squares(result, data.whole, design, l2=penalty)
+            _describe(self._standardizes, result, penalty, noise)
+
+        given = given_penalties(self.penalty)
         if self._iterates(data.rows):
             return replace(_iterative_plan(whole, given), describe=describe)
         found = spectrum(whole.problem, self._standardizes)

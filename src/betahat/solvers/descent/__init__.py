@@ -1,0 +1,1 @@
+"""The textbook's iterative solvers, each written once over an objective."""
