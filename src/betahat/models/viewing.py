@@ -17,7 +17,7 @@ from betahat.formula.design import Design
 from betahat.models import predicting
 from betahat.models.classifier import block_probabilities
 from betahat.models.coefficients import NoSuchResult, term_tests
-from betahat.models.probes import Array, TableProbe
+from betahat.models.probes import ArrayProbe, TableProbe
 from betahat.models.result import Result
 from betahat.models.settings import count, flag
 from betahat.report.plots import kinds
