@@ -61,7 +61,7 @@ def stream(
             if learning.n_read or not pipe.signal:  # else it was only stopped too early
                 raise BetahatError(f"{error}{reports.rescue()}") from None
         if learning.has_learnt:
-            reports.make()
+            reports.finish()
             print_model(learning.model(), as_json)
     if pipe.signal:
         raise Exit(128 + pipe.signal)
@@ -92,9 +92,13 @@ class _Reports:
 
     def if_due(self) -> None:
         if self.stream.n_read > self._n_reported and time.monotonic() >= self._due:
-            self.make()
+            self._make()
 
-    def make(self) -> None:
+    def finish(self) -> None:
+        if self.stream.n_read > self._n_reported or not self._due:
+            self._make()
+
+    def _make(self) -> None:
         if self._path:
             self.stream.model().save(self._path, updatable=True)
         terminal.clear()
@@ -105,8 +109,7 @@ class _Reports:
         """Save what was learnt before an error, and give the end of its message."""
         if not self._path or not self.stream.n_read:
             return ""
-        if self.stream.n_read > self._n_reported:
-            self.make()
+        self.finish()
         return (
             f". {self._path!r} holds all up to data row {self.stream.n_read:,} of this input; give "
             "the header and the later rows to --resume"

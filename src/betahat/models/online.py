@@ -24,7 +24,7 @@ from betahat.models.settings import flag, is_auto, number
 from betahat.models.updating import Deferred, Learnt, Updatable
 from betahat.notes import Note
 from betahat.report.text import figure
-from betahat.rows.blocks import Rows
+from betahat.rows.blocks import Block, Rows
 from betahat.rows.columns import sort_labels
 from betahat.solvers.online.state import State, learn, learn_plain
 
@@ -195,13 +195,16 @@ def _are_plain(design: AnyDesign, x: Any, y: Any) -> bool:
 def _sparse_columns(design: AnyDesign, rows: Rows) -> Mask:
     """By the kind of term, and never by how some block stores it, so that batches can't matter."""
     if isinstance(design, ArrayDesign):
-        first = rows.whole or rows.spread(1)
-        return np.full(design.n_columns, first.x.sparse is not None)
+        return np.full(design.n_columns, next(rows.each(_is_sparse)))
     sparse = [
         term.entries < term.width or any(isinstance(f, Dummies) for f in term.factors)
         for term in design.terms
     ]
     return np.repeat(np.array(sparse, bool), [term.width for term in design.terms])
+
+
+def _is_sparse(block: Block) -> bool:
+    return block.x.sparse is not None
 
 
 def _grown(state: State, old: AnyDesign, new: AnyDesign) -> State:

@@ -12,14 +12,15 @@ from betahat.arrays import Array
 from betahat.formula.coding import Coding
 from betahat.inference.gaussian import fit_statistics, log_likelihood
 from betahat.models.inputs import AnyDesign
-from betahat.models.regressor import Regressor
 from betahat.models.result import Noise, Result
-from betahat.models.settings import count, flag, one_of
-from betahat.models.sums import Data, read_data
+from betahat.models.settings import count, flag, is_auto, one_of
+from betahat.models.summing import Summing, needs_old_rows
+from betahat.models.sums import Data, is_dealt, read_data
 from betahat.models.tuning import CHOICES, Tuning, is_fixed, tune
 from betahat.models.validation import Validation, cross_validate
 from betahat.notes import Note
 from betahat.rows.blocks import Rows
+from betahat.rows.folds import DEFAULT_FOLDS
 from betahat.solvers.moments import NEGLIGIBLE, Moments
 from betahat.solvers.samples import LinearPath, Sample, Standardised
 
@@ -40,7 +41,7 @@ class Plan:
     describe: Callable[[Result, Any, float], None] = field(default=lambda *_: None)
 
 
-class PathModel(Regressor):
+class PathModel(Summing):
     _setting: ClassVar[str]  # the name of the one that is tuned
     cv: Any
     choose: str
@@ -62,6 +63,13 @@ class PathModel(Regressor):
         return self._from_data(
             read_data(rows, design.intercept, tall, cv, count("seed", self.seed)), design
         )
+
+    def _n_cells(self) -> int:
+        if not self._cross_validates:
+            return 1
+        if not is_dealt(self.cv):
+            raise needs_old_rows("a cv other than a count", "cv=10")
+        return DEFAULT_FOLDS if is_auto(self.cv) else count("cv", self.cv, 2)
 
     def _from_data(self, data: Data, design: AnyDesign) -> Result:
         whole = data.whole.standardised(self._standardizes, design.intercept)

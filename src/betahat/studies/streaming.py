@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, BinaryIO
 
 import numpy as np
+import polars as pl
 
 from betahat.errors import BetahatError
 from betahat.formula.building import training_columns, wanted_for
@@ -27,6 +28,7 @@ from betahat.rows.files import Table, read_stream
 from betahat.rows.source import Source
 from betahat.rows.tables import Chunks, chunk_of
 from betahat.rows.wanted import Wanted
+from betahat.solvers.online import Diverged
 from betahat.studies.fitting import Named, for_classes, resolved
 from betahat.studies.refitting import prepare
 from betahat.studies.sizing import automatic_bases, choose_sizes, with_sizes
@@ -72,18 +74,9 @@ class Stream:
         self._solved = self._learnt
 
     def learn(self, source: BinaryIO, table: Table) -> Iterator[None]:
-        """Learn the text, pausing after each frame. A frame that is refused changes nothing."""
+        """Learn the text, pausing after each frame."""
         for frame in read_stream(source, table, self._wanted):
-            place = partial(_place, self.n_read)
-            chunk = chunk_of(frame, Wanted(tuple(frame.columns)), place=place)
-            chunks = Chunks(Source.of([chunk]), tuple(chunk.columns), len(chunk), place)
-            if self._learnt is None:
-                self._begin(chunks)
-            else:
-                learnt = self._model._after_table(self._learnt, chunks)
-                self._score(chunks)
-                self._learnt = learnt
-            self.n_read += len(chunk)
+            self._learn_until_refused(frame)
             yield
 
     def model(self) -> Any:
@@ -100,6 +93,26 @@ class Stream:
         running = f"; running {loss} {figure(error)}" if error == error else ""
         recent = f", lately {figure(figures['recent_error'])}" if "recent_error" in figures else ""
         return f"{figures['rows']:,.12g} rows{running}{recent}"
+
+    def _learn_until_refused(self, frame: pl.DataFrame) -> None:
+        """A frame that is refused is halved, so that the rows before a bad one are kept."""
+        place = partial(_place, self.n_read)
+        chunk = chunk_of(frame, Wanted(tuple(frame.columns)), place=place)
+        chunks = Chunks(Source.of([chunk]), tuple(chunk.columns), len(chunk), place)
+        try:
+            self._add(chunks) if self._learnt else self._begin(chunks)
+        except BetahatError as error:
+            if not self._learnt or len(frame) < 2 or isinstance(error, Diverged):
+                raise
+            self._learn_until_refused(frame[: len(frame) // 2])
+            self._learn_until_refused(frame[len(frame) // 2 :])
+        else:
+            self.n_read += len(frame)
+
+    def _add(self, chunks: Chunks) -> None:
+        learnt = self._model._after_table(self._learnt, chunks)
+        self._score(chunks)
+        self._learnt = learnt
 
     def _begin(self, chunks: Chunks) -> None:
         """The opening rows settle the kind of model, and its design."""

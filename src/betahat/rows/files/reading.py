@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import BinaryIO, cast
@@ -148,9 +148,21 @@ def read_stream(stream: BinaryIO, table: Table, wanted: Wanted) -> Iterator[pl.D
     yield first.typed(readings)
     for later in chain([replace(block, rows=opening.slice(STREAM_OPENING))], blocks):
         if later.rows.height:
-            yield later.typed(readings)
+            yield from _until_refused(later, readings)
     for note in left_out:
         warn(note.message)
+
+
+def _until_refused(block: Block, readings: Readings) -> Iterator[pl.DataFrame]:
+    """A block that is refused is halved, so that the rows before a bad one are still given."""
+    try:
+        frames: Iterable[pl.DataFrame] = [block.typed(readings)]
+    except BetahatError:
+        if not (half := block.rows.height // 2):
+            raise
+        halves = (replace(block, rows=rows) for rows in (block.rows[:half], block.rows[half:]))
+        frames = (frame for part in halves for frame in _until_refused(part, readings))
+    yield from frames
 
 
 def _widened(reading: Reading) -> Reading:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import polars as pl
 
@@ -60,10 +61,13 @@ def data_blocks(
         if block.height < whole.height and set(whole.dtypes[:-2]) != {pl.String}:
             # Only their text can tell that rows are not data.
             block, held = _data_and_footer(piece(Shortcut()), opening, levels)
-        _check_widths(block, sheet)
-        if block.height:
-            opening = opening or [block]
-            yield block
+        wrong = ~block[FIELDS].is_between(named_width(sheet.header), len(sheet.header))
+        sound = block.head(wrong.arg_max() or 0) if wrong.any() else block
+        if sound.height:  # a stream learns the rows before a bad one
+            opening = opening or [sound]
+            yield sound
+        if wrong.any():
+            raise _wrong_width(block.row(sound.height), sheet)
     for *cells, line, _ in held.rows():
         filled = _filled(cells)
         label = next((cell for cell in filled if re.match(TOTAL, cell)), filled[0])
@@ -115,14 +119,12 @@ def _is_remark(cells: list[str | None], fields: int) -> bool:
     return alone and bool(re.match(_REMARK, first)) and not re.fullmatch(r"#\S+", first)
 
 
-def _check_widths(block: pl.DataFrame, sheet: Sheet) -> None:
-    wrong = ~block[FIELDS].is_between(named_width(sheet.header), len(sheet.header))
-    if wrong.any():
-        *_, line, fields = block.filter(wrong).row(0)
-        way_out = "mend or delete the line"
-        if fields > len(sheet.header):
-            way_out = f"put quotes around cells that hold {sheet.sep!r}, and name every column"
-        raise BetahatError(
-            f"{sheet.place(line)} has {fields} field{'s' * (fields != 1)}, "
-            f"but the header has {len(sheet.header)}; {way_out}"
-        )
+def _wrong_width(row: tuple[Any, ...], sheet: Sheet) -> BetahatError:
+    *_, line, fields = row
+    way_out = "mend or delete the line"
+    if fields > len(sheet.header):
+        way_out = f"put quotes around cells that hold {sheet.sep!r}, and name every column"
+    return BetahatError(
+        f"{sheet.place(line)} has {fields} field{'s' * (fields != 1)}, "
+        f"but the header has {len(sheet.header)}; {way_out}"
+    )

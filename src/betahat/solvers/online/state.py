@@ -13,7 +13,7 @@ from betahat.errors import BetahatError
 from betahat.rows.blocks import Block, Rows, require_finite
 from betahat.rows.matrix import Matrix
 from betahat.solvers.linear import Linear
-from betahat.solvers.online import kernels
+from betahat.solvers.online import Diverged, kernels
 from betahat.solvers.online.kernels import MEAN, ORIGIN, SHRINK, SPAN, STEPS, Y_ORIGIN
 
 HISTORY_SIZE = 256
@@ -174,7 +174,7 @@ def _plain(values: Any) -> Array:
 
 
 def _diverged(place: str) -> BetahatError:
-    return BetahatError(
+    return Diverged(
         f"the steps diverged by {place}: this learning_rate is too large for the scale of these "
         "columns; use a smaller one, or learning_rate='auto', which needs no scaling"
     )
