@@ -114,7 +114,7 @@ class Matrix:
 
     def transposed_times(self, values: Array) -> Array:
         """X'r, for r of shape (n,) or (n, k)."""
-        product = (values.T @ self.dense).T
+        product = _short_product(values.T, self.dense).T
         if self.sparse is not None:
             product = np.concatenate([product, self.sparse.T @ values])
         return product if self.order is None else product[self.order]
@@ -122,7 +122,7 @@ class Matrix:
     def gram(self, weight: Array | None = None) -> Array:
         """X'WX, for weights that are not negative."""
         x = self if weight is None else self.scale_rows(np.sqrt(weight))
-        gram = x.dense.T @ x.dense
+        gram = _short_product(x.dense.T, x.dense)
         if x.sparse is not None:
             mixed = x.sparse.T @ x.dense
             gram = np.block([[gram, mixed.T], [mixed, _sparse_gram(x.sparse)]])
@@ -212,6 +212,11 @@ class Matrix:
 def with_values(sparse: Sparse, values: Array) -> Sparse:
     """A compressed sparse array with the same pattern and other values."""
     return type(sparse)((values, sparse.indices, sparse.indptr), shape=sparse.shape)
+
+
+def _short_product(left: Array, right: Array) -> Array:
+    """`@` keeps the GIL for a result of up to 500 numbers. `dot` doesn't, but copies a slice."""
+    return left.dot(right) if right.flags.forc else left @ right
 
 
 def _minus_row(dense: Array, row: Array) -> Array:
