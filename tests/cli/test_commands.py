@@ -172,3 +172,18 @@ def test_long_work_shows_a_bar_on_a_terminal_only(penguins):
     assert b"Cross-validating" in os.read(screen, 1 << 16)
     assert json.loads(ended.stdout)["model"] == "pcr"
     assert subprocess.run(command, capture_output=True).stderr == b""
+
+
+def test_fit_writes_a_report_and_curve_a_picture(run, penguins, tmp_path):
+    printed = run("fit", penguins, "sex ~ body_mass_g", "--report", "sex.html", "--json")
+    assert json.loads(printed)["model"] == "logistic"
+    assert "<h1>A model of sex</h1>" in (tmp_path / "sex.html").read_text(encoding="utf-8")
+    curve = ["curve", penguins, "body_mass_g ~ poly(bill_depth_mm, k)", "--over", "k=1:3", "--plot"]
+    run(*curve, "errors.PDF")
+    assert (tmp_path / "errors.PDF").read_bytes().startswith(b"%PDF")
+    assert ".png, .svg or .pdf" in run(*curve, "errors.txt", status=2)
+
+
+def test_a_report_never_replaces_the_data(run, tmp_path):
+    (tmp_path / "own.csv").write_text("x,y\n1,2\n2,3\n3,5\n")
+    assert "would replace" in run("fit", "own.csv", "y ~ x", "--report", "own.csv", status=2)
