@@ -127,12 +127,12 @@ class SolverSettings:
         space = Space.of(data, data.level, _fitted_params(result, design, 1))
         loss, size = Squares(data.problem, space), np.sqrt(data.problem.total) or 1.0
         optimum: Any = result.predictor
-        found = self._descend(
-            result, Task(loss, space, size, l1 * ones, l2 * ones, optimum), design
-        )
+        response, df = sample.response, result.statistics["df_residual"]
+        least = result.statistics["noise_variance_ml"] * response.rows / response.weight / 2
+        task = Task(loss, space, size, l1 * ones, l2 * ones, optimum, least)
+        found = self._descend(result, task, design)
         if found.converged and self.solver != "subgradient":
             return result  # the default solver's figures hold, and are the more accurate
-        response, df = sample.response, result.statistics["df_residual"]
         rss, total = response.weight * np.array([[2 * found.loss], [data.problem.total]])
         figures = fit_statistics(response, rss, total, response.rows - df, design.intercept)
         result.statistics |= {key: figures[key] for key in figures if key in result.statistics}
@@ -167,7 +167,8 @@ class SolverSettings:
         l2, separated = result.attributes.get("penalty_", 0) * factors, _reword_separation(result)
         loss = LogLoss.of(rows, totals.mass, fitted, design.intercept)
         optimum: Any = None if separated else result.predictor
-        found = self._descend(result, Task(loss, loss.space, 1.0, 0 * l2, l2, optimum), design)
+        task = Task(loss, loss.space, 1.0, 0 * l2, l2, optimum, result.statistics["log_loss"])
+        found = self._descend(result, task, design)
         if not found.converged:
             used = totals.rows - result.statistics["df_residual"]
             result.statistics |= fit_figures(totals, found.loss, used)

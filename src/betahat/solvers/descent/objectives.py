@@ -66,6 +66,11 @@ class LogLoss:
         pull_back = self.space.pull_back
         found = self.likelihood.at(self.space.params(point).ravel(), hessian)
         second = None if found.hessian is None else pull_back(pull_back(found.hessian).T)
+        is_free = self.space.is_free
+        if second is not None and len(is_free) > 1 and is_free[:, 0].all():
+            # Raising every class's level changes nothing; some curvature stops a drift that way.
+            levels = np.flatnonzero(self.space.free % is_free.shape[1] == 0)
+            second[np.ix_(levels, levels)] += 1
         return Evaluation(point, found.value, pull_back(found.gradient), second)
 
 
@@ -77,14 +82,13 @@ class Penalised:
     l1: Array
     l2: Array
 
+    def penalty(self, point: Array) -> float:
+        return float(self.l1 @ abs(point) + self.l2 @ point**2 / 2)
+
     def at(self, point: Array, hessian: bool = False) -> Evaluation:
-        found, lasso, ridge = (
-            self.loss.at(point, hessian),
-            self.l1 * np.sign(point),
-            self.l2 * point,
-        )
-        found.value += float((lasso + ridge / 2) @ point)
-        found.gradient += lasso + ridge
+        found = self.loss.at(point, hessian)
+        found.value += self.penalty(point)
+        found.gradient += self.l1 * np.sign(point) + self.l2 * point
         if found.hessian is not None:
             found.hessian += np.diag(self.l2)
         return found

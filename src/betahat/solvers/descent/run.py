@@ -49,6 +49,7 @@ class Task:
     l1: Array  # each column's weight in the penalty
     l2: Array
     optimum: Linear | None  # from the default solver, to judge by; None if there is none
+    least_loss: float  # there
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +75,8 @@ def descend(task: Task, method: Method, start: Array | None) -> Descent:
     curvature, null = 1 + objective.l2, task.size**2
     least = -np.inf
     if task.optimum:
-        least = objective.at(space.point(task.optimum.params.T, task.optimum.centre)).value
+        best = space.point(task.optimum.params.T, task.optimum.centre)
+        least = task.least_loss + objective.penalty(best)
 
     def optimality(here: Evaluation) -> float:
         if rough:
