@@ -18,6 +18,7 @@ from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 _MOST_SUMMED_COLUMNS = 2500
 _MOST_HELD_CELLS = 1 << 22
+_SLIGHT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +68,10 @@ class LogLoss:
         found = self.likelihood.at(self.space.params(point).ravel(), hessian)
         second = None if found.hessian is None else pull_back(pull_back(found.hessian).T)
         is_free = self.space.is_free
-        if second is not None and len(is_free) > 1 and is_free[:, 0].all():
-            # Raising every class's level changes nothing; some curvature stops a drift that way.
-            levels = np.flatnonzero(self.space.free % is_free.shape[1] == 0)
-            second[np.ix_(levels, levels)] += 1
+        if second is not None and len(is_free) > 1 and is_free.any(axis=1).all():
+            # Moving every class alike changes no probability; a slight curvature stops a drift.
+            column = self.space.free % is_free.shape[1]
+            second += _SLIGHT * (column == column[:, None])
         return Evaluation(point, found.value, pull_back(found.gradient), second)
 
 
