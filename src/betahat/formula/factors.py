@@ -62,8 +62,20 @@ class Levels:
     def positions_in(self, column: Column) -> Ints:
         """Each row's level, or UNKNOWN."""
         categories = column.as_categories()
-        found = [self._position_of.get(str(level), UNKNOWN) for level in categories.labels]
-        return np.array([*found, UNKNOWN], np.int32).take(categories.codes)
+        labels, recode = self._latest[0]
+        if labels is not categories.labels:
+            found = [self._position_of.get(str(level), UNKNOWN) for level in categories.labels]
+            self._latest[0] = categories.labels, (recode := np.array([*found, UNKNOWN], np.int32))
+        return recode.take(categories.codes)
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy has no use for the caches, which may hold other data's labels."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    @cached_property
+    def _latest(self) -> list[tuple[object, Ints]]:
+        """The last labels looked up, and their positions: chunks of one frame share them."""
+        return [(None, np.zeros(0, np.int32))]
 
     @cached_property
     def _position_of(self) -> dict[str, int]:

@@ -41,6 +41,8 @@ class Restatement:
 
 def restatement(columns: Sequence[Parts], aliases: dict[str, str], expand: bool) -> Restatement:
     """Remove the hidden centres, or with `expand` all of them. `aliases` rename parts."""
+    if not any(part.centre and (expand or part.hidden) for parts in columns for part in parts):
+        return Restatement(["intercept", *map(column_name, columns)])
     expansions = [list(_expanded(parts, expand)) for parts in [(), *columns]]
     reported = [expansion[0][0] for expansion in expansions]
     positions: dict[frozenset[Any], int] = {}

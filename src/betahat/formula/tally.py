@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -52,20 +52,36 @@ class Spread:
         return next((c for c in candidates if abs(c - self.mean) <= self.deviation / 4), self.mean)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class LevelMasses:
-    masses: Counter[Label]  # in declared order, and zero for a level that has not occurred
+    """Chunks of one frame share their labels, so the latest ones' totals stay an array."""
+
     declared: bool
+    latest: tuple[Label, ...]
+    totals: Array
+    earlier: Counter[Label] = field(default_factory=Counter)
 
     @classmethod
     def of(cls, column: Categories, mass: Array | None) -> LevelMasses:
-        totals = np.bincount(column.codes, mass, len(column.labels)).tolist()
-        return cls(Counter(dict(zip(column.labels, totals))), column.declared)
+        totals = np.bincount(column.codes, mass, len(column.labels)).astype(np.float64)
+        return cls(column.declared, column.labels, totals)
 
     def __add__(self, other: LevelMasses) -> LevelMasses:
         """Reuses this one's memory."""
-        self.masses.update(other.masses)
+        if other.latest is self.latest and not other.earlier:
+            self.totals += other.totals
+        else:
+            self.masses.update(other.earlier)
+            self.latest, self.totals = other.latest, other.totals
         return self
+
+    @property
+    def masses(self) -> Counter[Label]:
+        """In declared order, and zero for a level that has not occurred."""
+        if self.latest:
+            self.earlier.update(dict(zip(self.latest, self.totals.tolist())))
+            self.latest, self.totals = (), np.zeros(0)
+        return self.earlier
 
     @property
     def labels(self) -> list[Label]:

@@ -69,6 +69,8 @@ class Covariance:
         return np.array([self._restate_rows(restate, root) for root in roots])
 
     def _restate_rows(self, restate: Callable[[Array], Array], matrix: Array) -> Array:
+        if len(matrix) == self._size:
+            return restate(self.coordinates.plain(matrix))
         outputs = matrix.reshape(-1, self._size, matrix.shape[1])
         return np.concatenate([restate(self.coordinates.plain(rows)) for rows in outputs])
 

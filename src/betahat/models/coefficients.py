@@ -33,7 +33,7 @@ class Restater:
             self.nulls = self._restated_nulls(uncentred(dependencies.centre, dependencies.nulls))
 
     def __call__(self, plain: Any) -> Array:
-        restated = self._restatement.apply(plain).astype(np.float64)
+        restated = np.asarray(self._restatement.apply(plain), np.float64)
         if (
             len(self.aliased) and self._restatement.spills
         ):  # which may have reached a left-out column

@@ -35,7 +35,7 @@ def inflation_notes(design: AnyDesign, inflation: Array) -> Iterator[Note]:
 
     The columns of one factor or basis, or a product and its parts, overlap by construction.
     """
-    if not inflation.max(initial=0) > HIGH_INFLATION:
+    if not np.count_nonzero(inflation > HIGH_INFLATION):
         return
     parents = {parent for term in design.term_parents for parent in term}
     inflated = {

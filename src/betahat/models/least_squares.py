@@ -124,7 +124,7 @@ def _classical(solution: Solution, moments: Moments, design: AnyDesign, weighted
         matrix = result.noise.variance[:, None, None] * solution.inverse
         result.covariance = Covariance(found.coordinates, matrix, df)
     notes = [aliased_note(design, found.dependencies)] if found.dependencies else []
-    if df <= 0 or (rss <= NEGLIGIBLE**2 * moments.squares[p:]).any():
+    if df <= 0 or np.count_nonzero(rss <= NEGLIGIBLE**2 * moments.squares[p:]):
         notes.append(_exact_note(solution, df))
     elif design.intercept:
         root = (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -243,16 +244,30 @@ def _tiles(sparse: Sparse) -> list[Sparse]:
     return [sparse[start : start + step] for start in range(0, sparse.shape[0], step)]
 
 
+def _even_rows(sparse: Sparse, most: int) -> tuple[Ints, Array] | None:
+    """Columns and values by row, if all rows have the same few entries, as factors give them."""
+    n, lengths = sparse.shape[0], np.diff(sparse.indptr)
+    if not n or not 0 < lengths[0] <= most or (lengths != lengths[0]).any():
+        return None
+    return sparse.indices.reshape(n, -1), sparse.data.reshape(n, -1)
+
+
 def _sparse_gram(sparse: Sparse) -> Array:
+    if by_row := _even_rows(sparse, 4):
+        (columns, values), p = by_row, sparse.shape[1]
+        upper = np.diag(np.bincount(columns.ravel(), values.ravel() ** 2 / 2, p))
+        for a, b in combinations(range(columns.shape[1]), 2):
+            pairs = columns[:, a] * np.intp(p) + columns[:, b]
+            np.add.at(upper.reshape(-1), pairs, values[:, a] * values[:, b])
+        return upper + upper.T
     if not _is_crowded(sparse):
         return (sparse.T.tocsr() @ sparse).toarray()
     return sum(Matrix(tile.toarray()).gram() for tile in _tiles(sparse))  # type: ignore[return-value]
 
 
 def _sparse_quadratic(sparse: Sparse, form: Array) -> Array:
-    n, lengths = sparse.shape[0], np.diff(sparse.indptr)
-    if n and (lengths == lengths[0]).all() and lengths[0] <= 8:  # a few factors: look pairs up
-        columns, values = sparse.indices.reshape(n, -1), sparse.data.reshape(n, -1)
+    if by_row := _even_rows(sparse, 8):
+        columns, values = by_row
         return np.einsum(
             "ij,ijk,ik->i", values, form[columns[:, :, None], columns[:, None]], values
         )

@@ -75,7 +75,7 @@ def as_numbers(values: Any, name: str, n_rows: int, most_axes: int = 1, start: i
     if type(values) is not np.ndarray or values.dtype != np.float64:
         values = _real(values, name).astype(np.float64)
     require_length(values.shape, name, n_rows, most_axes)
-    if not np.isfinite(values).all():
+    if np.count_nonzero(np.isfinite(values)) < values.size:
         row = np.argwhere(~np.isfinite(values))[0][0]
         found = "NaN" if np.isnan(values[row]).any() else "infinite (inf)"
         raise BetahatError(

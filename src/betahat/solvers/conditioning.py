@@ -79,7 +79,7 @@ def _unfactored(
 def _plain_root(gram: Array, squares: Array) -> tuple[Array, float]:
     """And the largest amplification: infinite if a column varies by little more than rounding."""
     diagonal = gram.diagonal()
-    if not len(gram) or not (diagonal > 1e-20 * squares).all():
+    if not len(gram) or np.count_nonzero(diagonal <= 1e-20 * squares):
         return gram, np.inf
     scale = diagonal**-0.5
     try:
@@ -92,7 +92,7 @@ def _plain_root(gram: Array, squares: Array) -> tuple[Array, float]:
         from scipy.linalg.lapack import dtrtri
 
         root = dtrtri(lower.T, overwrite_c=True)[0]
-    return root * scale[:, None], np.vecdot(root.T, root.T).max()
+    return root * scale[:, None], max(np.vecdot(root.T, root.T).tolist())
 
 
 def _in_passes(

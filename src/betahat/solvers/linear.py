@@ -37,5 +37,6 @@ class Linear:
 def uncentred(centre: Any, params: Any) -> Any:
     """Multiples of [1, x − centre] as multiples of [1, x]."""
     plain = params.copy()
-    plain[0] -= centre @ params[1:]
+    if np.count_nonzero(centre):
+        plain[0] -= centre @ params[1:]
     return plain

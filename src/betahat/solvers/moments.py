@@ -75,7 +75,7 @@ def moments_of(rows: Rows) -> Moments:
 
 
 def checked(moments: Moments, rows: Rows) -> Moments:
-    if not moments.scatter.trace() < np.inf:
+    if not sum(moments.scatter.diagonal().tolist()) < np.inf:
         rows.refuse_non_finite()
     return moments
 
