@@ -89,7 +89,7 @@ def test_another_reference_class_stays_at_zero(plain):
 @pytest.mark.parametrize("standardize", [True, False])
 @pytest.mark.parametrize("ratio", [1, 0.5])
 @pytest.mark.parametrize("penalty", [100.0, 5.0])
-def test_subgradient_descent_comes_within_a_thousandth(unscaled, penalty, ratio, standardize):
+def test_subgradient_descent_reaches_the_least_objective(unscaled, penalty, ratio, standardize):
     X, y = unscaled[:2]
     factors, unit = np.array([1, 0, 2, 1, 1]), X.std(axis=0) if standardize else 1
 
@@ -101,13 +101,13 @@ def test_subgradient_descent_comes_within_a_thousandth(unscaled, penalty, ratio,
             ratio * abs(b) + ridge
         )
 
-    assert 0 <= objective(solver="subgradient") / objective() - 1 <= 1e-3
+    assert objective(solver="subgradient") == pytest.approx(objective(), rel=1e-6)
 
 
 def test_a_penalty_is_tuned_as_usual_and_then_solved(plain):
     found, wanted = bh.Lasso(solver="subgradient").fit(*plain[:2]), bh.Lasso().fit(*plain[:2])
     assert found.penalty_ == wanted.penalty_
-    assert_allclose(found.coef_, wanted.coef_, atol=0.03)
+    assert_allclose(found.coef_, wanted.coef_, atol=0.003)
     assert "Subgradient descent took" in str(found.summary())
 
 

@@ -32,7 +32,7 @@ _DEFAULTS = {
     "gradient": (1e-10, 10_000),
     "cg": (1e-10, 10_000),
     "newton": (1e-10, 200),
-    "subgradient": (1e-4, 50_000),
+    "subgradient": (1e-6, 50_000),
 }
 
 
@@ -93,7 +93,8 @@ class SolverSettings:
 
         method: Any = self._method()
         found = descend(task, method, _start(self.start, design, len(task.space.is_free)))
-        result.predictor, result.statistics["optimality"] = found.linear, found.reached
+        reached = float(found.optimality[-1])
+        result.predictor, result.statistics["optimality"] = found.linear, reached
         result.attributes["history_"] = {
             "objective": found.objective,
             "optimality": found.optimality,
@@ -106,7 +107,7 @@ class SolverSettings:
             result.statistics.pop("cv_error", None)  # which was that of the optimum
             way_out = "Raise max_steps, or use" if n_steps == method.max_steps else "Use"
             message = (
-                f"{took} and stopped short of the optimum (optimality {found.reached:.1e}), so "
+                f"{took} and stopped short of the optimum (optimality {reached:.1e}), so "
                 f"these estimates are not the model's best and have no tests. {way_out} "
                 "solver='auto'."
             )

@@ -58,7 +58,6 @@ class Descent:
     loss: float  # the mean, without the penalty
     objective: Array  # at the start, and after each step
     optimality: Array
-    reached: float  # the optimality of `linear`
     converged: bool
 
 
@@ -67,7 +66,7 @@ def descend(task: Task, method: Method, start: Array | None) -> Descent:
     """Minimise from `start`: (k, 1 + p) multiples of [1, x].
 
     Optimality is the length of the standardised gradient over `task.size`. A subgradient need not
-    shrink at all, so there it is the objective's excess over its minimum, as a share of that.
+    vanish, so there it is the objective's excess over its minimum, as a share of that.
     """
     space, rough = task.space, method.name == "subgradient"
     unit = 1.0 if method.standardize else space.scale
@@ -87,25 +86,19 @@ def descend(task: Task, method: Method, start: Array | None) -> Descent:
         start = np.zeros(space.is_free.shape)
     first = np.zeros(len(space.free)) if start is None else space.point(start)
     history: list[tuple[float, float]] = []
-    end = Evaluation(first, np.inf, first)
     iterates = islice(_iterates(objective, task, method, first), method.max_steps + 1)
     for here in progress.track(iterates, NAMES[method.name], None):
         history.append((here.value, optimality(here)))
-        # A subgradient step may climb, so unless the user chose the steps, the best one counts.
-        if method.rate or not rough or here.value < end.value:
-            end = here
-        if history[-1][1] <= method.tolerance or not here.value < _EXPLODED * (
-            history[0][0] + null
-        ):
+        exploded = not here.value < _EXPLODED * (history[0][0] + null)
+        if history[-1][1] <= method.tolerance or exploded:
             break
-    _refuse_divergence(method, history[0][0], end.value, null * (1 if rough else 1e-9))
+    _refuse_divergence(method, history[0][0], here.value, null * (1 if rough else 1e-9))
     # Where columns are nearly collinear, a small gradient can still be far from the optimum.
-    near = end.value - least <= max(method.tolerance, 10 * _ROUNDING) * null
-    reached = optimality(end)
+    near = here.value - least <= max(method.tolerance, 10 * _ROUNDING) * null
     values, measures = np.array(history).T.copy()
-    loss = task.loss.at(end.point).value
-    converged = bool(reached <= method.tolerance and (rough or near))
-    return Descent(space.linear(end.point), loss, values, measures, reached, converged)
+    loss = task.loss.at(here.point).value
+    converged = bool(measures[-1] <= method.tolerance and (rough or near))
+    return Descent(space.linear(here.point), loss, values, measures, converged)
 
 
 def _iterates(
@@ -120,7 +113,7 @@ def _iterates(
         return steps.at_fixed_rate(terrain, start, method.rate)
     if method.name == "subgradient":
         smooth = Penalised(task.loss, 0 * objective.l1, objective.l2)
-        return steps.subgradient_descent(terrain, start, smooth)
+        return steps.subgradient_descent(terrain, start, smooth, objective.l1)
     search = steps.conjugate_gradient if method.name == "cg" else steps.gradient_descent
     return search(terrain, start)
 

@@ -35,15 +35,18 @@ def at_fixed_rate(terrain: Terrain, start: Array, rate: float) -> Iterator[Evalu
 
 
 def gradient_descent(terrain: Terrain, start: Array) -> Iterator[Evaluation]:
-    """Each line search starts from the length that was best for the step before it.
-
-    That is Barzilai and Borwein's (1988) rate, which avoids the zigzag of exact searches.
+    """Each line search starts from one of Barzilai and Borwein's two rates, which avoid the
+    zigzag of exact searches: the shorter where they differ much (Zhou, Gao and Dai 2006).
     """
-    here: Evaluation | None = terrain.objective.at(start)
-    rate = 1.0
-    while here:
+    here, rate = terrain.objective.at(start), 1.0
+    while True:
         yield here
-        here, rate = _search(terrain, here, -terrain.steer(here.gradient), rate)
+        there, rate = _search(terrain, here, -terrain.steer(here.gradient), rate)
+        if there is None:
+            return
+        change = there.gradient - here.gradient
+        shorter = (there.point - here.point) @ change / (change @ terrain.steer(change))
+        here, rate = there, shorter if 0 < shorter < rate / 2 else rate
 
 
 def conjugate_gradient(terrain: Terrain, start: Array) -> Iterator[Evaluation]:
@@ -74,19 +77,20 @@ def newton(terrain: Terrain, start: Array, rate: float | None) -> Iterator[Evalu
             here = terrain.objective.at(here.point + rate * step, hessian=True)
 
 
-def subgradient_descent(terrain: Terrain, start: Array, loss: Objective) -> Iterator[Evaluation]:
-    """The rate starts at 1 / the largest curvature, and halves when the best value stands still.
+def subgradient_descent(
+    terrain: Terrain, start: Array, smooth: Objective, l1: Array
+) -> Iterator[Evaluation]:
+    """Steps along the shortest subgradient, at 1 / the largest curvature of the smooth part.
 
-    The patience doubles as the rate halves, so the rates' sum has no bound, as Shor (1985) needs.
+    A penalised slope that would change sign stops at 0. So every step descends, and the rate need
+    not decay, as it must where slopes bounce around 0.
     """
-    rate = 1 / _largest_curvature(loss, terrain.steer, len(start))
-    best, waited, patience = np.inf, 0, 4
+    rate = 1 / _largest_curvature(smooth, terrain.steer, len(start))
     while True:
         yield (here := terrain.objective.at(start))
-        best, waited = min(best, here.value), 0 if here.value < best else waited + 1
-        if waited > patience:
-            rate, waited, patience = rate / 2, 0, 2 * patience
-        start = start - rate * terrain.steer(here.gradient)
+        shortest = here.gradient - here.gradient.clip(-l1, l1) * (start == 0)
+        moved = start - rate * terrain.steer(shortest)
+        start = np.where((moved * start < 0) & (l1 > 0), 0.0, moved)
 
 
 def _search(
