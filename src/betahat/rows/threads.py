@@ -64,6 +64,17 @@ class _BlasLimit:
 single_threaded_blas = _BlasLimit()
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """For work so small that Python's overhead is most of it, and threads would only take turns."""
+    was_busy, _this_thread.busy = getattr(_this_thread, "busy", False), True
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _this_thread.busy = was_busy
+
+
 def thread_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     """Yield function(item) in order, holding only a few results at a time.
 

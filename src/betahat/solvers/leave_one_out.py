@@ -6,16 +6,20 @@ copy is left out.
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
 from betahat.arrays import Array
 from betahat.rows.blocks import Block, Rows
+from betahat.rows.matrix import Matrix
+from betahat.rows.source import add
 from betahat.solvers.samples import Held, Sample, Standardised
 from betahat.solvers.spectrum import RowSpectrum, Spectrum
 
 _LEAST_ROOM = 1e-13  # below this a leverage is 1 but for rounding
+_TILE_ROWS = 384  # with a column for each penalty, these stay in cache
 
 
 def leave_one_out(
@@ -45,10 +49,15 @@ def _from_block(
     loadings = found.vectors / data.scale[:, None]
     scores = block.x.shifted(data.centre).times(loadings)
     scores -= data.mean @ loadings
-    residuals = (block.target - data.level)[:, None] - scores @ (gains * found.cross).T
-    scores *= scores
-    share = (1 if block.weight is None else block.weight[:, None]) / weight
-    return _sums(block, residuals, 1 - share * (intercept + scores @ gains.T))
+    fits, scored = (gains * found.cross).T, replace(block, x=Matrix(scores))
+
+    def in_tile(start: int) -> tuple[Array, Array]:
+        tile = scored.take(slice(start, start + _TILE_ROWS))
+        residuals = (tile.target - data.level)[:, None] - tile.x.dense @ fits
+        share = (1 if tile.weight is None else tile.weight[:, None]) / weight
+        return _sums(tile, residuals, 1 - share * (intercept + tile.x.dense**2 @ gains.T))
+
+    return reduce(add, map(in_tile, range(0, len(block), _TILE_ROWS)))
 
 
 def _from_rows(

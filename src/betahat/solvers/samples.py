@@ -18,6 +18,7 @@ from betahat.solvers.moments import NEGLIGIBLE, Moments, block_moments, far_mean
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 _TILE_CELLS = 1 << 18
+_DENSE_COLUMNS = 128  # up to here, indexing a sparse path costs more than its zeros do
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +63,8 @@ class Standardised:
     ) -> LinearPath:
         if isinstance(coefs, np.ndarray):
             slopes = coefs / self.scale
+        elif coefs.shape[1] <= _DENSE_COLUMNS:
+            slopes = coefs.toarray() / self.scale
         else:
             slopes = with_values(coefs, coefs.data / self.scale[coefs.indices])
         return LinearPath(self.centre, self.level - slopes @ self.mean, slopes, rss, df, gaps)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,8 +25,11 @@ from betahat.notes import Note, warn_about
 from betahat.rows.blocks import Rows, as_array
 from betahat.rows.folds import Folds, make_folds, repeatable
 from betahat.rows.tables import Chunk, open_table
+from betahat.rows.threads import on_this_thread
 from betahat.studies.refitting import for_folds, held_if_small, is_small, prepare, total_loss
 from betahat.studies.sizing import Sizes, automatic_bases, choose_sizes, with_sizes
+
+_LEAST_SHARED_CELLS = 20_000  # below this, threads cost more than they save
 
 
 class Study:
@@ -117,17 +120,20 @@ class Trial:
         return Trained(design, Result(result.predictor, {}), self._at(sizes)[1])
 
     def validate(self, keep_fits: bool = False) -> Validation:
-        side_by_side = is_small(self.smallest, self.folds.rows)
-        return cross_validate(self, self.fit, Trained.loss, keep_fits, side_by_side)
+        rows = self.folds.rows
+        # A kernel model's work goes by pairs of rows.
+        cells = rows.n_rows * (rows.n_rows if hasattr(self._model, "kernel") else rows.n_columns)
+        with on_this_thread() if cells < _LEAST_SHARED_CELLS else nullcontext():
+            return cross_validate(
+                self, self.fit, Trained.loss, keep_fits, is_small(self.smallest, rows)
+            )
 
     def _at(self, sizes: Sizes) -> tuple[Design, Folds]:
         """Levels, knots and centres come from all the rows; the response plays no part in them."""
         if sizes not in self._known:
             design, rows = prepare(self._model, with_sizes(self._surveyed, sizes))
-            if sizes:
-                folds = self._study.folds(rows)
-            else:
-                folds = self._study.folds(held_if_small(design, rows))
+            folds = self._study.folds(rows)
+            if not sizes:  # else there are too many designs to hold
                 folds = replace(folds, rows=held_if_small(design, folds.rows))
             self._known[sizes] = design, folds
         return self._known[sizes]
