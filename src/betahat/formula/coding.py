@@ -20,7 +20,7 @@ import numpy as np
 
 from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError, listing
-from betahat.formula.bases import BASES, Seen, basis_call
+from betahat.formula.bases import AUTO, BASES, Seen, basis_call
 from betahat.formula.factors import Curve, Dummies, Factor, Levels, Number, input_values
 from betahat.formula.survey import Plan, Survey
 from betahat.formula.syntax import Call, Constant, Node, Power, label, render
@@ -38,6 +38,7 @@ class Term:
     name: str
     factors: tuple[Factor, ...]
     parents: tuple[int, ...] = ()  # the terms with one variable fewer
+    auto_name: str | None = None  # with auto for each basis's size, so that a setting can name it
 
     @cached_property
     def width(self) -> int:
@@ -96,7 +97,10 @@ class _Coder:
         factors = tuple(self._factor(product, v, v in centred) for v in product)
         smaller = (frozenset(product) - {variable} for variable in product)
         parents = tuple(sorted(self.positions[s] for s in smaller if s in self.positions))
-        return Term(":".join(map(_term_label, product)), factors, parents)
+        unsized = tuple(basis_call(v).sized(AUTO) if v in self.curves else v for v in product)  # type: ignore[arg-type]
+        return Term(
+            _name(product), factors, parents, None if unsized == product else _name(unsized)
+        )
 
     def _factor(self, product: _Product, variable: Node, centred: bool) -> Factor:
         if variable in self.curves:
@@ -194,6 +198,10 @@ def _of_inputs(
     function: Callable[[Array], Ints], plan: Plan, inputs: tuple[Node, ...], chunk: Chunk
 ) -> Ints | None:
     return function(input_values(inputs, used)) if len(used := plan.usable(chunk)) else None
+
+
+def _name(product: _Product) -> str:
+    return ":".join(map(_term_label, product))
 
 
 def _term_label(variable: Node) -> str:

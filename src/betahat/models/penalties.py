@@ -66,8 +66,9 @@ def penalty_factors(setting: Any, design: AnyDesign) -> Array:
 
 
 def term_positions(design: AnyDesign) -> dict[str, int]:
-    """Each term by its name; a:b also as b:a, and C(x) as x."""
-    positions: dict[str, int] = {}
+    """Each term by its name; a:b also as b:a, C(x) as x, and poly(x, 3) as poly(x, auto)."""
+    terms = getattr(design, "terms", ())
+    positions = {term.auto_name: at for at, term in enumerate(terms) if term.auto_name}
     for position, name in enumerate(design.term_names):
         positions.setdefault(":".join(reversed(name.split(":"))), position)
         if name.startswith("C(") and ":" not in name:

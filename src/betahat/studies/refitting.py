@@ -13,6 +13,7 @@ from betahat.formula.building import training_rows
 from betahat.formula.design import Design
 from betahat.formula.survey import Survey
 from betahat.formula.syntax import Name
+from betahat.inference.sandwich import ERRORS
 from betahat.models.base import Estimator
 from betahat.models.classifier import block_probabilities
 from betahat.models.predicting import scores
@@ -49,7 +50,7 @@ def for_folds(model: Estimator, rows: Rows) -> Any:
 
     Its own splitter is asked once, for all rows, so that each row keeps its part in every fold.
     """
-    if model._coding() == "reference":  # no penalty, so there would be errors to work out
+    if getattr(model, "errors", None) in ERRORS and model._coding() == "reference":  # no penalty
         model = with_settings(model, errors="classical")
     return with_settings(model, cv=repeatable(getattr(model, "cv", 0), rows))
 

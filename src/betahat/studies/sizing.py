@@ -125,7 +125,7 @@ _SELECTED = Note(
 def _ladder(
     model: Estimator, basis: BasisCall, at: int, sizes: list[int], prepared: Prepared
 ) -> Iterator[_Rung]:
-    """The sizes that the basis accepts, and that leave two rows for a column; one, if tuned."""
+    """The sizes that the basis accepts, and the rows can support."""
     smallest = 0
     for size in BASES[basis.call.function].auto_sizes:
         try:
@@ -135,26 +135,42 @@ def _ladder(
                 return
             raise
         smallest = smallest or design.n_columns
-        room = rows.n_rows if size_errors.tunes_itself(model) else (rows.n_rows - smallest) / 2
-        if design.n_columns - smallest > min(max(room, 0), MOST_ADDED_COLUMNS):
+        if design.n_columns - smallest > min(
+            _room(model, design, rows, smallest), MOST_ADDED_COLUMNS
+        ):
             return
         yield _Rung(size, design.n_columns - smallest, design, rows)
+
+
+def _room(model: Estimator, design: Design, rows: Rows, used: int) -> float:
+    """How many more columns the rows can support."""
+    if size_errors.tunes_itself(model):
+        return rows.n_rows
+    if design.classes and (others := len(design.classes.labels) - 1):
+        # With few rows of a class for each column, the classes separate and fits are slow.
+        rare = rows.n_rows * (1 - design.classes.shares.max()) / others
+        return max(rare / 4, 2)
+    return max(rows.n_rows - used, 0) / 2
 
 
 def _tune(model: Estimator, ladder: list[_Rung]) -> Tuning[None]:
     choose, model = getattr(model, "choose", "cv"), _for_search(model, ladder[0].rows)
     tried: list[_Rung] = []
     found: list[Validation] = []
+    refusal: BetahatError | None = None
     for batch in _batches(model, ladder):
         if found and not _is_worth_trying(model, batch[0], tried, size_errors.joined(found)):
             continue
         try:
             found.append(size_errors.size_errors(model, [r.design for r in batch], batch[-1].rows))
-        except BetahatError:
-            if found:  # such as classes that so large a size separates, with firth=False
+        except BetahatError as error:  # too small for n_components, or so large that it separates
+            refusal = refusal or error
+            if found:
                 break
-            raise
-        tried += batch
+        else:
+            tried += batch
+    if refusal and not found:
+        raise refusal
     values: Any = np.array([rung.size for rung in tried])
     rule = "cv_1se" if choose == "cv_1se" else "cv"
     return tune(values, lambda _: None, lambda *_: size_errors.joined(found), rule, 0)

@@ -48,9 +48,10 @@ class BasisCall:
         except BetahatError as error:
             raise BetahatError(f"{render(self.call)}: {error}") from None
 
-    def sized(self, size: int) -> Call:
+    def sized(self, size: int | Name) -> Call:
         """The same call with another size."""
-        call, name, value = self.call, BASES[self.call.function].size_name, Constant(float(size))
+        call, name = self.call, BASES[self.call.function].size_name
+        value = size if isinstance(size, Name) else Constant(float(size))
         if len(call.arguments) > len(self.inputs):
             return replace(call, arguments=(*self.inputs, value))
         return replace(call, keywords=tuple((dict(call.keywords) | {name: value}).items()))
