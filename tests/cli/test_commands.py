@@ -187,3 +187,22 @@ def test_fit_writes_a_report_and_curve_a_picture(run, penguins, tmp_path):
 def test_a_report_never_replaces_the_data(run, tmp_path):
     (tmp_path / "own.csv").write_text("x,y\n1,2\n2,3\n3,5\n")
     assert "would replace" in run("fit", "own.csv", "y ~ x", "--report", "own.csv", status=2)
+
+
+def test_compare_prints_what_the_library_finds(run, penguins):
+    formulas = [FORMULA, "log(body_mass_g) ~ species"]
+    expected = bh.compare(formulas, penguins, [bh.LeastSquares(), bh.Ridge()], cv=3, seed=1)
+    command = ["compare", penguins, *formulas, "--model=ols", "--model=ridge", "--cv=3", "--seed=1"]
+    assert run(*command) == f"{expected}\n"
+    printed = json.loads(run(*command, "--json"))
+    assert (printed["table"], printed["verdict"]) == (expected.table.to_dicts(), expected.verdict)
+
+
+def test_curve_varies_a_placeholder_or_a_setting(run, penguins):
+    formula = "body_mass_g ~ poly(bill_length_mm, degree)"
+    expected = bh.curve(formula, penguins, bh.Ridge(penalty=0.1), over={"degree": [1, 2, 3]})
+    options = ["--over=degree=1:3", "--model=ridge", "--set=penalty=0.1"]
+    assert run("curve", penguins, formula, *options) == f"{expected}\n"
+    printed = run("curve", penguins, FORMULA, "--over=penalty=1,0.1", "--model=ridge", "--json")
+    assert [row["value"] for row in json.loads(printed)["table"]] == [1, 0.1]
+    assert "--over takes KEY=VALUE" in run("curve", penguins, formula, "--over=degree", status=2)
