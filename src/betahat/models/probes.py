@@ -61,15 +61,19 @@ class TableProbe:
     def diagnostics(self) -> Any:
         return self._model.diagnostics(self._table)
 
-    def partners(self, name: str) -> Sequence[str]:
-        return list({other for names in self._term_inputs if name in names for other in names})
+    @cached_property
+    def term_inputs(self) -> list[set[str]]:
+        return [
+            {name for text in term.expressions for name in columns_in(parse(text))}
+            for term in self._design.terms
+        ]
 
     def ranked(self, sizes: Array | None) -> Sequence[str]:
         """`sizes` has a value for each column of the design. An offset's input comes last."""
         if sizes is None:
             return self.names
         totals = {name: 1e-300 for text in self._design.offsets for name in columns_in(parse(text))}
-        for names, columns in zip(self._term_inputs, self._design.term_columns):
+        for names, columns in zip(self.term_inputs, self._design.term_columns):
             for name in names:
                 totals[name] = np.hypot(totals.get(name, 0.0), np.linalg.norm(sizes[columns]))
         return sorted((name for name in self.names if totals.get(name)), key=lambda n: -totals[n])
@@ -149,13 +153,6 @@ class TableProbe:
     def _logs(self) -> set[Node]:
         return _logged(self._arithmetic)
 
-    @cached_property
-    def _term_inputs(self) -> list[set[str]]:
-        return [
-            {name for text in term.expressions for name in columns_in(parse(text))}
-            for term in self._design.terms
-        ]
-
 
 class ArrayProbe:
     def __init__(self, model: Any, data: Any, y: Any, sample_weight: Any) -> None:
@@ -165,9 +162,9 @@ class ArrayProbe:
         self.n_numeric = len(self.names)
 
     def response_scale(self, position: int | None) -> Scale:
-        name = getattr(self._arrays["y"], "name", None)
-        name = name if name and isinstance(name, str) else "y"
-        return Scale(name if position is None else f"y[{position}]")
+        y = self._arrays["y"]
+        name = y.name if type(y).__name__ == "Series" else None
+        return Scale(str(name or "y") if position is None else f"y[{position}]")
 
     @cached_property
     def rows(self) -> Rows:
@@ -184,8 +181,9 @@ class ArrayProbe:
         y = self._model.classes_[block.y.astype(int)] if self._design.classes else block.y
         return self._model.diagnostics(self._x, y, block.weight)
 
-    def partners(self, name: str) -> Sequence[str]:
-        return ()
+    @cached_property
+    def term_inputs(self) -> list[set[str]]:
+        return [{name} for name in self.names]
 
     def ranked(self, sizes: Array | None) -> Sequence[str]:
         if sizes is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -21,7 +21,7 @@ from betahat.models.probes import ArrayProbe, TableProbe
 from betahat.models.result import Result
 from betahat.models.settings import count, flag
 from betahat.report.plots import kinds
-from betahat.report.view import Cases, Influence, Input, Point
+from betahat.report.view import Cases, Influence, Input, Point, TermTest
 from betahat.rows.blocks import Block, Rows, as_array, require_finite
 from betahat.solvers.linear import Linear
 from betahat.storage import FilePath, replacing
@@ -39,7 +39,7 @@ class ModelView:
         design, result = self._fit.design, self._fit.result
         kind = TableProbe if isinstance(design, Design) else ArrayProbe
         self._probe = kind(model, data, y, sample_weight)
-        self._output, n_responses = count("response", response), getattr(model, "_n_responses", 1)
+        self.output, n_responses = count("response", response), getattr(model, "_n_responses", 1)
         if response >= n_responses:
             raise BetahatError(f"response must be below {n_responses}, the number that was fitted")
         self.summary = model.summary()
@@ -56,18 +56,19 @@ class ModelView:
         self.has_influence = result.hat is not None and len(self.classes) <= 2
         self._inputs: dict[str, Input] = {}
 
-    def term_tests(self) -> Mapping[str, float]:
-        design, tests = self._fit.design, {}
+    @cached_property
+    def tests(self) -> Sequence[TermTest]:
+        design, n_terms = self._fit.design, len(self._fit.design.term_names)
+        try:
+            p_values = term_tests(self._fit)["p_value"][self.output * n_terms :]
+        except NoSuchResult:
+            return []
         parts = {parent for parents in design.term_parents for parent in parents}
-        with suppress(NoSuchResult):
-            n_terms = len(design.term_names)
-            p_values = term_tests(self._fit)["p_value"][self._output * n_terms :]
-            tests = dict(enumerate(zip(design.term_names, p_values)))
-        return {name: p for at, (name, p) in tests.items() if at not in parts and p == p}
+        terms = enumerate(zip(design.term_names, self._probe.term_inputs, p_values))
+        return [TermTest(*term, in_product=at in parts) for at, term in terms]
 
     def partners(self, name: str) -> Sequence[str]:
-        is_linear = isinstance(self._fit.result.predictor, Linear)
-        return self._probe.partners(name) if is_linear else self.input_names
+        return [other for names in self._probe.term_inputs if name in names for other in names]
 
     def own_units(self, values: Array) -> Array:
         return self._fit.design.original_scale(values)
@@ -79,7 +80,7 @@ class ModelView:
     @cached_property
     def influence(self) -> Influence:
         table, index = self._probe.diagnostics(), self._located[0]
-        suffix = "" if "leverage" in table.columns else f"_{self._output}"
+        suffix = "" if "leverage" in table.columns else f"_{self.output}"
         names = ("leverage", "studentized", "cooks_distance")
         return Influence(*(table[name + suffix].to_numpy()[index] for name in names))
 
@@ -87,7 +88,7 @@ class ModelView:
     def ranked_inputs(self) -> Sequence[str]:
         if not isinstance(predictor := self._fit.result.predictor, Linear):
             return self._probe.ranked(None)
-        slopes = predictor.params[1:] if self.classes else predictor.params[1:, [self._output]]
+        slopes = predictor.params[1:] if self.classes else predictor.params[1:, [self.output]]
         deviations = self._columns[0]
         return self._probe.ranked(
             abs(slopes).max(axis=1) * np.where(deviations, deviations, 1e-100)
@@ -133,7 +134,7 @@ class ModelView:
             yield self._probe.data_at(point, self._located[0])
 
     def _own(self, values: Array) -> Array:
-        return values if values.ndim == 1 or self.classes else values[:, self._output]
+        return values if values.ndim == 1 or self.classes else values[:, self.output]
 
     @cached_property
     def _located(self) -> tuple[Ints, Cases]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from betahat.rows.blocks import spread_index
 
 MOST_LEVELS = 16
 MOST_LINES = 6
+HELD_UNNAMED = "Other inputs are held at their medians or commonest levels."
 _STEPS = 300
 _MOST_OWN_VALUES = 1_200
 _MOST_NAMED = 4
@@ -105,9 +106,13 @@ def held(view: View, varied: Collection[str]) -> str:
     """Where the other inputs are held, in words."""
     others = [name for name in view.ranked_inputs if name not in varied]
     if len(others) > _MOST_NAMED:
-        return "Other inputs are held at their medians or commonest levels."
-    at = (f"{name} = {written((one := view.input(name)).scale, one.typical)}" for name in others)
-    return f"At {', '.join(at)}." if others else ""
+        return HELD_UNNAMED
+    return f"At {typical(view, others)}." if others else ""
+
+
+def typical(view: View, names: Iterable[str]) -> str:
+    found = map(view.input, names)
+    return ", ".join(f"{one.scale.name} = {written(one.scale, one.typical)}" for one in found)
 
 
 def written(scale: Scale, value: float, digits: int = 4) -> str:

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 import numpy as np
 
 from betahat.arrays import Array
-from betahat.report.effect import effect_of, steps, written
+from betahat.report.effect import effect_of, steps, typical, written
 from betahat.report.text import figure
 from betahat.report.view import Scale, View
 
 _MOST_EFFECTS = 4
 _TRIED = 10
 _MOST_LISTED = 6
-_FLAT = 0.02  # a turn smaller than this share of the whole change is not worth a word
+_LEVEL = 0.05
+_SLIGHT = 0.02  # a turn or an effect below this share of the largest change is not worth a word
 
 
 def verdict(view: View) -> str:
@@ -48,26 +49,33 @@ def verdict(view: View) -> str:
 
 
 def effects(view: View) -> list[str]:
-    """A sentence for each of the inputs that move the prediction most, the largest first."""
+    """A sentence for each of the inputs that move the prediction most, the largest first.
+
+    An input whose every term could be chance gets none.
+    """
     if not view.has_data:
         return []
-    found = (sentence for name in view.ranked_inputs[:_TRIED] for sentence in _effect(view, name))
-    return [sentence for _, sentence in sorted(found, reverse=True)[:_MOST_EFFECTS]]
+    tested = {name for test in view.tests for name in test.inputs}
+    shown = {name for test in view.tests if not test.p_value >= _LEVEL for name in test.inputs}
+    names = [name for name in view.ranked_inputs if name in shown or name not in tested]
+    found = sorted((one for name in names[:_TRIED] for one in _effect(view, name)), reverse=True)
+    return [sentence for size, sentence in found[:_MOST_EFFECTS] if size > _SLIGHT * found[0][0]]
 
 
 def evidence(view: View) -> str:
     """Which terms stand out from chance, where the fit has tests."""
-    tests = view.term_tests()
-    clear = [name for name in sorted(tests, key=tests.__getitem__) if tests[name] < 0.05]
-    unclear = [name for name in tests if tests[name] >= 0.05]
+    tests = {t.term: t.p_value for t in view.tests if not t.in_product and t.p_value >= 0}
+    clear = [name for name in sorted(tests, key=tests.__getitem__) if tests[name] < _LEVEL]
+    unclear = [name for name in tests if tests[name] >= _LEVEL]
     parts = []
     if clear:
-        parts.append(f"The link with {_listed(clear)} stands out from chance (p < 0.05).")
+        parts.append(f"The link with {_listed(clear)} stands out from chance (p\xa0<\xa0{_LEVEL}).")
     if unclear:
         parts.append(f"Any link with {_listed(unclear)} could be chance.")
     if clear and len(tests) >= 20:
         parts.append(
-            f"Of {len(tests):,} terms with no link, about {len(tests) // 20:,} would pass that "
+            f"Of {len(tests):,} terms with no link, about {_LEVEL * len(tests):,.0f} would pass "
+            "that "
             "test by chance."
         )
     return " ".join(parts)
@@ -103,17 +111,20 @@ def _effect(view: View, name: str) -> Iterator[tuple[float, str]]:
     else:
         y = view.own_units(y)
     if size := float(np.ptp(y)):
-        yield size, _in_words(view, scale, what, x, y)
+        partners = sorted({*view.partners(name)} - {name})
+        where = f" That is for {typical(view, partners)}." if 0 < len(partners) < 4 else ""
+        yield size, _in_words(view, scale, what, x, y) + where
 
 
 def _in_words(view: View, scale: Scale, what: str, x: Array, y: Array) -> str:
-    # Enough digits to tell the ends apart.
-    digits = int(np.clip(2 + np.ceil(np.log10(abs(y).max() / np.ptp(y))), 3, 12))
+    decimals = max(0, 2 - int(np.floor(np.log10(np.ptp(y)))))  # three digits of the change
 
     def height(at: int) -> str:
         if view.classes:
             return "over 99%" if y[at] > 0.995 else _percent(y[at])
-        return written(view.response, round(y[at])) if view.response.date else figure(y[at], digits)
+        if view.response.date:
+            return written(view.response, round(y[at]))
+        return f"{y[at]:z,.{decimals}f}" if decimals < 7 and abs(y[at]) < 1e12 else figure(y[at], 6)
 
     def place(at: int) -> str:
         return written(scale, x[at].round() if scale.date and np.ptp(x) > 10 else x[at])
@@ -125,7 +136,7 @@ def _in_words(view: View, scale: Scale, what: str, x: Array, y: Array) -> str:
             f"for {place(high)}."
         )
     start = f"As {scale.name} goes from {place(0)} to {place(-1)}, {what}"
-    if abs(np.diff(y)).sum() - abs(y[-1] - y[0]) <= _FLAT * np.ptp(y):
+    if abs(np.diff(y)).sum() - abs(y[-1] - y[0]) <= _SLIGHT * np.ptp(y):
         return f"{start} {'rises' if y[-1] > y[0] else 'falls'} from {height(0)} to {height(-1)}."
     return (
         f"{start} both rises and falls: it is lowest near {place(low)} ({height(low)}) and highest "

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from matplotlib import style
 
 from betahat.report import findings
+from betahat.report.effect import HELD_UNNAMED
 from betahat.report.html import render
 from betahat.report.plots import canvas, curves, kinds
 from betahat.report.view import View
@@ -62,8 +64,9 @@ def _sections(view: View) -> Iterator[Section]:
         return [_image(view, kind) for kind in wanted if kind in possible]
 
     if "effects" in possible:
-        yield _fit_section(view)
-    checks = images("predicted", "residuals", "qq", "influence", "roc", "calibration")
+        yield from _fit_sections(view)
+    ranking = ("roc",) * bool("roc" in possible and np.ptp(view.cases.observed))
+    checks = images("predicted", "residuals", "qq", "influence", *ranking, "calibration")
     yield Section("How well it fits", "", checks)
     # Powers and products mean little one at a time, and their effects are drawn above.
     plain = not view.summary.overview.has_products and len(view.column_names) > 1
@@ -74,17 +77,16 @@ def _sections(view: View) -> Iterator[Section]:
     )
 
 
-def _fit_section(view: View) -> Section:
-    kind, images, introduction = kinds.default_kind(view), [], ""
-    if kind != "effects":
-        images.append(_image(view, kind))
+def _fit_sections(view: View) -> Iterator[Section]:
+    """The whole fit in one picture, if it can be; then each input's effect."""
+    kind = kinds.default_kind(view)
+    whole = [kind] * (kind != "effects")
+    whole += ["draws"] * bool(kind == "fit" and view.has_draws and view.n_numeric_inputs)
+    yield Section("What the model predicts", "", [_image(view, name) for name in whole])
     if kind != "fit":
         names = kinds.effect_inputs(view, _MOST_EFFECTS)
-        images += [_image(view, "effects", inputs=[name]) for name in names]
-        introduction = curves.effects_caption(view, names).note
-    elif view.has_draws and view.n_numeric_inputs:
-        images.append(_image(view, "draws"))
-    return Section("What the model predicts", introduction, images)
+        images = [_image(view, "effects", inputs=[name]) for name in names]
+        yield Section("Input by input", curves.effects_caption(view, names).note, images)
 
 
 def _image(view: View, name: str, **options: Any) -> Image:
@@ -94,4 +96,5 @@ def _image(view: View, name: str, **options: Any) -> Image:
     caption = kind.draw(ax, view, **options)
     ax.figure.figure.savefig(svg := io.BytesIO(), format="svg", dpi=200, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
-    return Image(caption.title, canvas.sentences(kind.reading, caption.note), source)
+    note = "" if caption.note == HELD_UNNAMED else caption.note  # the section says it once
+    return Image(caption.title, canvas.sentences(kind.reading, note), source)

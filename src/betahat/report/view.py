@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -51,11 +51,20 @@ class Influence:
     cooks_distance: Array
 
 
+@dataclass(frozen=True, eq=False)
+class TermTest:
+    term: str
+    inputs: Collection[str]
+    p_value: float
+    in_product: bool  # then the test is of its effect at only one value of its partner
+
+
 class View(Protocol):
     """The first group of members needs no data."""
 
     summary: Summary
     response: Scale
+    output: int  # which response this is, if y had several
     classes: Sequence[str]  # empty for a numeric response
     column_names: Sequence[str]
     input_names: Sequence[str]
@@ -67,11 +76,12 @@ class View(Protocol):
     has_draws: bool
     has_influence: bool
 
-    def term_tests(self) -> Mapping[str, float]:
-        """The p-value of each term that is no part of a product, if the fit has tests."""
+    @property
+    def tests(self) -> Sequence[TermTest]:
+        """Empty if the fit has none."""
 
     def partners(self, name: str) -> Sequence[str]:
-        """The inputs that can change this one's effect."""
+        """The inputs that share a term with this one."""
 
     def own_units(self, values: Array) -> Array:
         """From the model's scale to the response's: y, for log(y)."""

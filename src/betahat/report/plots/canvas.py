@@ -31,8 +31,10 @@ GREY = "#6b7580"
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
 DASHED: dict[str, Any] = {"color": GREY, "linewidth": 0.9, "linestyle": (0, (4, 3))}
 MOST_DOTS = 5_000
-SIZE = (6.4, 4.2)
+SIZE = (6.4, 4.4)
 _MOST_INSIDE = 5  # entries of a legend; a longer one stands beside the axes
+_TITLE = {"fontsize": 11, "fontweight": "bold", **AS_TEXT}
+_NOTE = {"fontsize": 8.5, "color": GREY, **AS_TEXT}
 _CELLS = (170, 110)
 _SHADES = colors.LinearSegmentedColormap.from_list("shades", ["#c3c9d0", "#3b4650"])
 _WORTH_A_LOG = 10  # the largest value over the smallest
@@ -40,7 +42,7 @@ _WORTH_A_LOG = 10  # the largest value over the smallest
 
 @dataclass(frozen=True)
 class Caption:
-    """Set above the axes in a figure, and as text on a page."""
+    """Set around the axes in a figure, and as text on a page."""
 
     title: str
     note: str = ""
@@ -95,25 +97,20 @@ def styled(ax: Axes) -> Axes:
 
 
 def captioned(ax: Axes, caption: Caption) -> Figure:
-    """Returns the whole figure."""
-    inches = _inches(ax)
-    lines = textwrap.wrap(printable(caption.note), max(20, int(16 * inches)))
-    title = textwrap.fill(short(caption.title, 120), max(16, int(11.5 * inches)))
-    pad = 8 + 11 * len(lines)
-    ax.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=pad, **AS_TEXT)
-    where: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
-    ax.annotate(
-        "\n".join(lines), (0, 1), (0, 6), va="bottom", fontsize=8.5, color=GREY, **where, **AS_TEXT
-    )
+    """Returns the whole figure. The note goes below, so that `set_title` can't collide with it."""
+    title = textwrap.fill(short(caption.title, 120), max(16, int(12.5 * _inches(ax))))
+    ax.set_title(title, **_TITLE)
+    note = textwrap.fill(printable(caption.note), max(20, int(16 * _inches(ax))))
+    below: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "va": "top"}
+    ax.annotate(note, (0.5, 0), (0, -5), ha="center", **below, **_NOTE)
     return ax.figure.figure
 
 
 def headed(whole: Figure, caption: Caption) -> Figure:
     """For a figure of several panels."""
-    left: dict[str, Any] = {"x": 0.01, "ha": "left", **AS_TEXT}
-    whole.suptitle(short(caption.title, 64), fontsize=11, fontweight="bold", **left)
+    whole.suptitle(short(caption.title, 64), **_TITLE)
     note = textwrap.fill(printable(caption.note), int(15 * whole.get_figwidth()))
-    whole.supxlabel(note, fontsize=8.5, color=GREY, **left)
+    whole.supxlabel(note, **_NOTE)
     return whole
 
 
@@ -149,15 +146,17 @@ def legend(
     for text, (_, label) in zip(box.get_texts(), entries):
         text.set(text=short(label, 22 if beside else 36), **AS_TEXT)
     if title:
-        box.set_title(short(title), {"size": 8.5, "weight": "bold"})
-        box.get_title().set(**AS_TEXT)
+        box.set_title(short(title))
+        box.get_title().set(size=8.5, weight="bold", **AS_TEXT)
 
 
 def set_axis(ax: Axes, which: str, scale: Scale | str, values: Array | None = None) -> None:
     """Name the "x" or "y" axis and choose its ticks, before anything is drawn on it."""
     scale = Scale(scale) if isinstance(scale, str) else scale
     axis = getattr(ax, f"{which}axis")
-    name = textwrap.fill(short(scale.name, 76), 40 if which == "y" else 56)
+    name = textwrap.fill(
+        short(scale.name, 76), 40 if which == "y" else max(30, int(9 * _inches(ax)))
+    )
     axis.set_label_text(name, fontsize=10, **AS_TEXT)
     if scale.levels:
         set_names(ax, which, list(scale.levels.values()))
@@ -173,7 +172,7 @@ def set_axis(ax: Axes, which: str, scale: Scale | str, values: Array | None = No
         axis.set_minor_locator(ticker.NullLocator())
     else:
         bins = int(np.clip(1.7 * _inches(ax), 3, 8)) if which == "x" else 7
-        whole = values is not None and values.dtype.kind in "iu"
+        whole = values is not None and not (np.nan_to_num(values[:1000]) % 1).any()
         axis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole))
         axis.set_major_formatter(_Ticks())
 
@@ -181,7 +180,7 @@ def set_axis(ax: Axes, which: str, scale: Scale | str, values: Array | None = No
 def set_names(ax: Axes, which: str, names: Sequence[str]) -> None:
     """Ticks at 0, 1, ... with these labels."""
     labels = [short(name, 18 if which == "x" else 30) for name in names]
-    crowded = which == "x" and len(labels) * max(map(len, labels)) > 36
+    crowded = which == "x" and len(labels) * max(map(len, labels)) > 9 * _inches(ax)
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis = getattr(ax, f"{which}axis")
     axis.set_ticks(range(len(labels)), labels, **slant, **AS_TEXT)
@@ -236,7 +235,8 @@ def write_values(ax: Axes, values: Array, ends: Array) -> None:
     """To the right of horizontal bars, where a small value would otherwise look like 0."""
     for y, (value, end) in enumerate(zip(values, np.fmax(values, ends))):
         text = figure(value, 3).replace("-", "−")
-        ax.annotate(text, (end, y), (6, 0), textcoords="offset points", va="center", size=8)
+        label = ax.annotate(text, (end, y), (6, 0), textcoords="offset points", va="center", size=8)
+        label.set_bbox({"facecolor": ax.get_facecolor(), "linewidth": 0, "pad": 1})
     transform = ax.xaxis.get_transform()
     low, high = transform.transform(ax.get_xlim())
     ax.set_xlim(right=transform.inverted().transform([high + 0.14 * (high - low)])[0])
@@ -245,6 +245,12 @@ def write_values(ax: Axes, values: Array, ends: Array) -> None:
 def sampling(cases: Cases) -> str:
     total = cases.sampled_from
     return f"From {len(cases):,} rows spread over all {total:,}." if total else ""
+
+
+def modelled(view: View) -> str:
+    """The response on the model's scale: log(y), where `view.response` is y."""
+    overview = view.summary.overview
+    return overview.response if overview.formula else view.response.name
 
 
 def loss_name(view: View) -> str:
@@ -259,13 +265,20 @@ class _Ticks(ticker.ScalarFormatter):
     """Plain numbers with thousands marks, but none in a year. Extreme ones keep their exponent."""
 
     def __init__(self) -> None:
-        super().__init__(useOffset=False, useMathText=False)
+        super().__init__(useMathText=False)
         self.set_powerlimits((-5, 9))
+
+    def set_locs(self, locs: Any) -> None:
+        self.set_useOffset(self._largest >= 1e9)  # such as seconds since 1970
+        super().set_locs(locs)
 
     def __call__(self, x: float, pos: int | None = None) -> str:
         text = super().__call__(x, pos)
-        largest = max(map(abs, self.axis.get_view_interval()))  # type: ignore[union-attr]
-        return tick(x) if 3000 < largest < 1e9 and text.lstrip("−-").isdigit() else text
+        return tick(x) if 3000 < self._largest < 1e9 and text.lstrip("−-").isdigit() else text
+
+    @property
+    def _largest(self) -> float:
+        return max(map(abs, self.axis.get_view_interval()))  # type: ignore[union-attr]
 
 
 def tick(value: float) -> str:

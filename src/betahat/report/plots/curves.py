@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -94,10 +95,8 @@ def draw_effect(ax: Axes, view: View, found: Effect, new_rows: bool) -> str:
         ax.update_datalim([(0, 0), (0, ax.dataLim.y1 > 0.4)], updatex=False)
         ax.margins(y=0.07)
     if len(entries) > 1:
-        title = found.by.scale.name if found.by else view.response.name
+        title = _with_omissions(view, found.by.scale).name if found.by else view.response.name
         canvas.legend(ax, entries, title, beside=bool(found.along.scale.levels))
-    if (shown := len(found.along.scale.levels)) < len(view.input(found.names[0]).scale.levels):
-        notes[f"Only the {shown} commonest levels are shown."] = None
     return sentences(*notes)
 
 
@@ -114,12 +113,17 @@ def _chosen(view: View, inputs: Sequence[str]) -> Effect:
 
 
 def _set_axes(ax: Axes, view: View, found: Effect) -> None:
-    canvas.set_axis(ax, "x", found.along.scale, found.along.values)
+    canvas.set_axis(ax, "x", _with_omissions(view, found.along.scale), found.along.values)
     if view.classes:
         canvas.set_axis(ax, "y", outcome(view))
         ax.yaxis.set_major_formatter(canvas.percent)
     else:
         canvas.set_axis(ax, "y", view.response, view.own_units(view.cases.observed))
+
+
+def _with_omissions(view: View, scale: Scale) -> Scale:
+    shown, total = len(scale.levels), len(view.input(scale.name).scale.levels)
+    return replace(scale, name=scale.name + f" ({shown} commonest of {total:,})" * (shown < total))
 
 
 def _is_raw(view: View, found: Effect) -> bool:

@@ -31,9 +31,12 @@ def coefficients(ax: Axes, view: View, standardize: bool = False) -> Caption:
         np.reshape(table[key], (len(outputs), -1))[:, -n_columns:] * scale
         for key in ("estimate", "lower", "upper")
     )
+    if "response" in table:
+        outputs = [None]
+        estimate, lower, upper = (values[[view.output]] for values in (estimate, lower, upper))
     terms, note = _largest(estimate, upper - estimate, standardize)
     shown = [at for at in range(len(outputs)) if np.nan_to_num(estimate[at]).any()] or [0]
-    what = "log odds" if view.classes else overview.response
+    what = "log odds" if view.classes else canvas.modelled(view)
     canvas.set_axis(ax, "x", f"Change in {what} {_PER_DEVIATION if standardize else 'per unit'}")
     canvas.set_names(ax, "y", [names[term] for term in terms])
     ax.axvline(0, **DASHED)
@@ -130,6 +133,8 @@ def _largest(estimates: Array, margins: Array, comparable: bool) -> tuple[Ints, 
     """The terms to show, in the model's order, and what was left out."""
     sizes = abs(np.nan_to_num(estimates))
     present = np.flatnonzero(sizes.any(axis=0) | (margins > 0).any(axis=0))
+    if not len(present):
+        present = np.arange(min(sizes.shape[1], MOST_TERMS))
     zeros = sizes.shape[1] - len(present)
     note = f"Not shown: {zeros:,} that {'is' if zeros == 1 else 'are'} 0." if zeros else ""
     if len(present) <= MOST_TERMS:

@@ -152,7 +152,7 @@ def size_of(view: View, kind: str, usual: tuple[float, float]) -> tuple[float, f
     if kind != "coefficients":
         return usual
     rows = min(len(view.summary.table), len(view.column_names), estimates.MOST_TERMS)
-    return usual[0], 1.5 + 0.27 * max(rows, 3) * (1.4 if len(view.classes) > 2 else 1)
+    return usual[0], min(1.5 + max(rows, 3) * max(0.27, 0.11 * len(view.classes)), 12)
 
 
 def _effects(view: View, ax: Any, chosen: list[str]) -> Figure:

@@ -35,7 +35,7 @@ def residuals(ax: Axes, view: View) -> Caption:
     x = placed(view.response, view.own_units(cases.fitted))
     weighted = "Weighted residual" if np.ptp(cases.weight) else "Residual"
     canvas.set_axis(ax, "x", _predicted(view), x)
-    canvas.set_axis(ax, "y", f"{weighted} of {view.summary.overview.response}")
+    canvas.set_axis(ax, "y", f"{weighted} of {canvas.modelled(view)}")
     note = canvas.cloud(ax, x, misses)
     ax.axhline(0, **canvas.DASHED)
     if (count := min(20, len(x) // 30)) >= 3:

@@ -62,7 +62,7 @@ def error_curves(columns: Mapping[str, Any], setting: str, best: int, loss: str,
     chosen = figure(values[best]) if isinstance(values[best], float) else values[best]
     entries.append((mark_choice(ax, x[best], test[best], ORANGE), f"best: {chosen}"))
     # An overfitted model's error can be thousands of times the rest, and would flatten them.
-    ceiling = 1.15 * max(np.nanmax(columns["train_error"]), 2.5 * test[best])
+    ceiling = max(1.75 * np.nanmax(columns["train_error"]), 3 * test[best])
     ax.set_ylim(0, min(ax.get_ylim()[1], ceiling) or None)
     canvas.legend(ax, entries)
     note = "The band is one standard error each way."

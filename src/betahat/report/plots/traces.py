@@ -13,7 +13,7 @@ from betahat.report.view import Scale, View
 
 def convergence(ax: Axes, view: View) -> Caption:
     objective, distance = (np.asarray(view.history[key]) for key in ("objective", "optimality"))
-    steps = np.arange(len(distance))
+    steps = np.arange(len(distance), dtype=float)
     canvas.set_axis(ax, "x", "Step", steps)
     canvas.set_axis(ax, "y", Scale("Optimality measure", log=True), distance[distance > 0])
     ax.plot(steps, distance, "o-" if len(steps) < 30 else "-", color=BLUE, markersize=4)
