@@ -18,9 +18,9 @@ from betahat.solvers.likelihood.objective import Evaluation, Objective
 TOLERANCE = 1e-17
 # Below this decrement a Hessian's rounding can hide a direction in which the optimum recedes.
 FAINT = 1e-13
+FAINT_IF_SINGULAR = 1e-9
 MOST_STEPS = 200
 _ROUNDING = 1e-13  # of a sum over rows
-_LEAST_DAMPING = 1e-4
 _MOST_AMPLIFICATION = 1e13
 
 
@@ -35,6 +35,10 @@ class Minimum:
     @property
     def point(self) -> Array:
         return self.last.point + self.step if self.converged else self.last.point
+
+    @property
+    def faint(self) -> float:
+        return FAINT if self.reliable else FAINT_IF_SINGULAR
 
     @property
     def converged(self) -> bool:
@@ -55,7 +59,7 @@ def minimise(
     here, before, damping = objective.at(start, hessian=True), np.inf, 0.0
     for _ in range(MOST_STEPS):
         found = _newton_step(here)
-        crawling = before / 100 < found.decrement <= FAINT
+        crawling = before / 100 < found.decrement <= found.faint
         if not found.decrement > tolerance * abs(here.value) or crawling or here.value < floor:
             break
         before, guess = found.decrement, here.point + found.step
@@ -121,14 +125,18 @@ def _newton_step(here: Evaluation) -> Minimum:
 def _descend(
     objective: Objective, here: Evaluation, guess: Array, metric: Array, damping: float
 ) -> tuple[Evaluation | None, float]:
-    """A point that is no worse, and the damping to try next."""
-    while damping < 1e8:
+    """A point that is no worse, and the damping to try next.
+
+    A damping of 1 keeps the step to about the size of the scores themselves.
+    """
+    while damping < 1e12:
         if damping or guess is here.point:
-            damping = damping or _LEAST_DAMPING
-            guess = here.point - inverted(here.hessian + damping * metric)[0] @ here.gradient
+            damping, size = damping or 1.0, max(1.0, here.point @ metric @ here.point)
+            unit = np.sqrt(here.gradient**2 @ (1 / metric.diagonal()) / size)
+            guess = here.point - inverted(here.hessian + damping * unit * metric)[0] @ here.gradient
         if _no_worse(there := objective.at(guess, hessian=True), here):
-            return there, damping / 30 if damping >= 10 * _LEAST_DAMPING else 0.0
-        damping = max(10 * damping, _LEAST_DAMPING)
+            return there, damping / 30 if damping >= 10 else 0.0
+        damping = max(10 * damping, 1.0)
     return None, damping
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -38,6 +38,11 @@ class Totals:
     def shares(self) -> Array:
         """A class that has no rows counts as half of one."""
         return np.maximum(self.by_class, self.least / 2) / self.mass
+
+    @cached_property
+    def entropy(self) -> float:
+        """The mean loss of predicting the shares."""
+        return float(-self.shares @ np.log(self.shares))
 
     def __add__(self, other: Totals) -> Totals:
         sums = self.by_class + other.by_class, self.rows + other.rows
@@ -112,7 +117,9 @@ def _pair_sums(columns: Array, weights: Array) -> Array:
 
 @np.errstate(all="ignore")  # the caller names a cell that is not finite
 def _block_sums(family: Family, params: Array, order: int, block: Block) -> Any:
-    width = 2 * family.n_parts if order == 2 else params.size // params.shape[-1]
+    width = params.size // params.shape[-1]
+    if order == 2:
+        width = 2 * family.n_parts + block.x.dense.shape[1] * (block.x.sparse is None) // 2
     return merge_all(add, (_tile_sums(family, params, order, t) for t in tiles(block, width)))
 
 

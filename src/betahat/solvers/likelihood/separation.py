@@ -3,7 +3,8 @@
 Newton's step s settles the matter. The residuals that it predicts, r − w z's, are orthogonal to
 every column; if no score moves by 1 or more they also keep their signs, and by Stiemke's lemma no
 direction then separates the classes. Otherwise the rows that are still in doubt are those where
-the classes overlap, and the estimates run off in the directions that those rows leave open.
+the classes overlap. The estimates can only run off in the directions that those rows leave open,
+and a linear program over those few directions says whether they do.
 """
 
 from __future__ import annotations
@@ -16,13 +17,15 @@ import numpy as np
 from betahat.arrays import Array, Ints
 from betahat.rows.blocks import Block
 from betahat.solvers.likelihood.families import Family
+from betahat.solvers.likelihood.margins import has_separating_direction
 from betahat.solvers.likelihood.maximum import Problem, maximise
 from betahat.solvers.likelihood.newton import FAINT, Minimum, minimise
 from betahat.solvers.likelihood.objective import WithPrior
 from betahat.solvers.likelihood.passes import scores_of, tiles, totals_of, weighted_grams
 
-WEAK_RIDGE = 1e-3
+WEAK_RIDGE = 1e-6
 _SAFE_MOVE = 0.25  # two scores may move apart by twice this, which leaves room for rounding
+_MOST_DOUBT = 1e-3
 _OPEN = 1e-11  # of a direction's mean square in all rows: what rounding leaves in the overlap
 
 
@@ -44,13 +47,15 @@ def open_directions(problem: Problem, found: Minimum) -> Array | None:
         move = partial(_largest_move, likelihood.params(found.step))
         if likelihood.rows.reduce(move, max) < _SAFE_MOVE:
             return None
-    if not found.converged:
-        return None
-    doubt = 100 * max(found.decrement, FAINT) * likelihood.rows.n_rows
+    doubt = min(100 * max(found.decrement, found.faint) * likelihood.rows.n_rows, _MOST_DOUBT)
     overlap = partial(_overlap, likelihood.family, likelihood.params(found.last.point), doubt)
     gram = likelihood.among_free(likelihood.family.assemble(likelihood.rows.reduce(overlap)))
     directions = _null_space(gram / likelihood.rows.n_rows, problem.metric)
-    return directions if directions.size else None
+    if not directions.size:
+        return None
+    basis = np.array([likelihood.params(direction) for direction in directions.T])
+    guess = found.step @ problem.metric @ directions
+    return directions if has_separating_direction(likelihood.rows, basis, guess) else None
 
 
 def wholly_apart(problem: Problem, found: Minimum) -> bool:

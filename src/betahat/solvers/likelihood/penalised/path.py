@@ -45,7 +45,6 @@ class PathSolver:
         self._varies = problem.factor[1:] > 0
         self.unpenalised = self._varies & (penalty.factors == 0)
         self.penalised = self._varies & (penalty.factors > 0)
-        self._null_loss = float(-problem.totals.shares @ np.log(problem.totals.shares))
 
     @cached_property
     def top(self) -> Batch:
@@ -59,7 +58,7 @@ class PathSolver:
         if self.l1.any():
             return float((gradients / self.l1[1:][self.penalised]).max(initial=0))
         reach = 1 / self.l2[1:][self.penalised]
-        gain = float((gradients**2 * reach).sum()) / self._null_loss
+        gain = float((gradients**2 * reach).sum()) / self.problem.totals.entropy
         return 100 * max(10 * gain, reach.max(initial=0))
 
     def solve(self, penalties: Array, gap: float = GAP) -> ScorePath:
@@ -139,9 +138,11 @@ class PathSolver:
 
     def _checked(self, held: Mask, starts: Array, steps: Array, gaps: Array) -> Batch:
         while True:
+            if 3 * held.sum() > 2 * len(held) and self._k * len(held) < MOST_PARAMS / 4:
+                held = np.ones_like(held)  # the rest cost less to hold than to check
             batch = self._on(held, starts, steps, gaps)
             missed = self._likeliest(batch.gradients, steps, held)
-            if not missed.any() or (batch.gaps() <= gaps * self._null_loss).all():
+            if not missed.any() or not batch.unsettled(gaps, self.problem.totals.entropy).any():
                 return batch
             held, starts = held | missed, batch.points
 
@@ -154,7 +155,7 @@ class PathSolver:
         if len(inside) > MOST_PARAMS:
             settle_without_hessian(problem, batch)
         else:
-            settle(problem, batch, gaps * self._null_loss)
+            settle(problem, batch, gaps)
         if problem is self.problem:
             return batch
         points = np.zeros_like(starts)
@@ -180,7 +181,5 @@ class PathSolver:
             from scipy.sparse import csr_array
 
             coefs = csr_array(coefs)
-        violations = batch.violations().max(axis=1)
-        return ScorePath(
-            self.problem.centre, params[..., 0].copy(), coefs, batch.losses, violations
-        )
+        fit = batch.losses, batch.violations().max(axis=1), self.problem.totals
+        return ScorePath(self.problem.centre, params[..., 0].copy(), coefs, *fit)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from betahat.arrays import Array, Ints, Sparse
-from betahat.rows.blocks import Rows, compacted
+from betahat.arrays import Array, Ints, Mask, Sparse
+from betahat.rows.blocks import Block, Rows, compacted
 from betahat.solvers.coordinates import Coordinates
 from betahat.solvers.likelihood.families import family_for
-from betahat.solvers.likelihood.passes import loss_sums, totals_of
+from betahat.solvers.likelihood.passes import Totals, loss_sums, totals_of
 from betahat.solvers.linear import Linear
 
 
@@ -23,6 +24,7 @@ class ScorePath:
     coefs: Array | Sparse  # (penalties, k p) in the user's units; CSR under an L1 part
     losses: Array  # the mean
     violations: Array  # the largest, of the conditions for an optimum in standardised params
+    totals: Totals  # of the rows that were fitted
 
     def params(self, at: int) -> Array:
         row = self.coefs[at] if isinstance(self.coefs, np.ndarray) else self.coefs[[at]].toarray()
@@ -41,11 +43,17 @@ class ScorePath:
         return used, np.concatenate([self.levels[..., None], coefs.reshape(count, k, len(used))], 2)
 
     def summed_losses(self, rows: Rows) -> tuple[Array, float]:
-        """Σ mass × loss on these rows for each penalty, and Σ mass."""
+        """Σ mass × loss on these rows for each penalty, and Σ mass.
+
+        A class that the fit never saw says nothing of the penalty, so it costs them all the same.
+        """
         used, params = self.in_use()
         rows = rows.select(used).map(compacted).map(Coordinates(self.centre[used]).apply_to_block)
-        family = family_for(rows.n_classes)
-        return loss_sums(rows, family, params, 0)[0], totals_of(rows).mass
+        tested, seen = totals_of(rows), self.totals.by_class > 0
+        if not seen.all():
+            rows = rows.map(partial(_only_classes, seen))
+        unseen = tested.by_class[~seen] @ -np.log(self.totals.shares[~seen])
+        return loss_sums(rows, family_for(rows.n_classes), params, 0)[0] + unseen, tested.mass
 
 
 def joined(parts: list[ScorePath], kept: Ints) -> ScorePath:
@@ -60,3 +68,7 @@ def joined(parts: list[ScorePath], kept: Ints) -> ScorePath:
         for name in ("levels", "losses", "violations")
     }
     return replace(parts[0], coefs=coefs[kept], **others)
+
+
+def _only_classes(wanted: Mask, block: Block) -> Block:
+    return replace(block, weight=block.weighted(wanted[block.y].astype(np.float64)), count=None)

@@ -12,11 +12,12 @@ from typing import Protocol
 
 import numpy as np
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import Array, Ints, Mask
 from betahat.solvers.likelihood.penalised.scaled import Scaled
 
 MOST_PARAMS = 3000
 _MOST_HESSIANS = 60
+_ROUNDING = 1e-15  # of a gradient
 _MEMORY = 6
 _DAMPING = 1e-8  # of the Hessian's diagonal. It only guides the steps, so the optimum stays put
 
@@ -56,6 +57,11 @@ class Batch:
         violations, sizes = self.violations(), abs(self.points)
         return np.vecdot(violations, sizes) + violations.max(axis=1) * (1 + sizes.sum(axis=1))
 
+    def unsettled(self, shares: Array, null_loss: float) -> Mask:
+        """Whether a gap exceeds its share of the null loss, or of a far smaller objective."""
+        allowed = shares * np.minimum(null_loss, 20 * self.objectives())
+        return self.gaps() > np.maximum(allowed, _ROUNDING * (1 + abs(self.points).sum(axis=1)))
+
     def take(self, which: Ints) -> Batch:
         return Batch(*(getattr(self, name)[which] for name in self.__slots__))
 
@@ -68,13 +74,17 @@ def settle(problem: Scaled, batch: Batch, tolerances: Array) -> None:
     """Move the batch to its optima, to within these gaps."""
     shape, size = (problem.family.n_scores, -1), batch.points.shape[1]
     patience = 10 + min(size // 25, 20)  # steps, before a new Hessian is the better buy
+    null_loss, stuck = problem.totals.entropy, np.zeros(len(tolerances), bool)
     for _ in range(_MOST_HESSIANS):
-        if not len(left := np.flatnonzero(batch.gaps() > tolerances)):
+        if not len(left := np.flatnonzero(batch.unsettled(tolerances, null_loss) & ~stuck)):
             return
         hessian = problem.hessian(batch.points[left[len(left) // 2]].reshape(shape))
         hessian.flat[:: size + 1] = hessian.diagonal().clip(min=1e-30) * (1 + _DAMPING)
         some = batch.take(left)
         _iterate(problem, _model(hessian, some), some, tolerances[left], patience)
+        gain = batch.objectives()[left] - some.objectives()
+        stuck[left] = (abs(gain) < _ROUNDING) & (some.gaps() > batch.gaps()[left] / 2)
+        stuck[left] &= left == left[len(left) // 2]  # only that one had its own Hessian
         batch.put(left, some)
 
 
@@ -111,7 +121,7 @@ class RidgeModel:
 
 def _iterate(problem: Scaled, model: Model, batch: Batch, tolerances: Array, steps: int) -> None:
     """A step that doesn't lower the objective is retried without extrapolation, ever shorter."""
-    count, size = batch.points.shape
+    (count, size), null_loss = batch.points.shape, problem.totals.entropy
     live, lengths, objectives = np.arange(count), np.ones(count), batch.objectives()
     targets, moves = np.zeros((2, count, _MEMORY, size))  # the latest ones, in a ring
     for step in range(steps):
@@ -127,11 +137,11 @@ def _iterate(problem: Scaled, model: Model, batch: Batch, tolerances: Array, ste
         trial[short] = here.points[short] + lengths[live[short], None] * move[short]
         there = Batch.at(problem, trial, here.l1, here.l2)
         reached = there.objectives()
-        better = reached <= objectives[live] * (1 + 1e-13) + 1e-16
+        better = reached <= objectives[live] * (1 + 1e-13) + _ROUNDING / 2
         batch.put(live[better], there.take(np.flatnonzero(better)))
         objectives[live[better]] = reached[better]
         lengths[live] = np.where(better, 1.0, np.minimum(0.5, lengths[live] / 3))
-        if not len(live := live[~better | (there.gaps() > tolerances[live])]):
+        if not len(live := live[~better | there.unsettled(tolerances[live], null_loss)]):
             return
 
 
