@@ -109,11 +109,13 @@ def test_a_chosen_size_is_explained_and_leaves_no_tests(tmp_path):
     given = bh.fit(model.formula_, data)
     assert f"poly(x, auto): chose degree = {size_of(model)} among 15 values" in model.summary()
     assert model.coefficients()["p_value"].is_null().all()
-    assert "f_p_value" not in model.statistics()
+    assert not {"f_statistic", "f_p_value"} & set(model.statistics())
     assert_allclose(model.predict_interval(data), given.predict_interval(data))
     for test in (model.test_terms, lambda: bh.anova(bh.fit("y ~ x", data), model)):
         with pytest.raises(bh.BetahatError, match="no test is honest"):
             test()
+    updated = bh.fit("y ~ poly(x, auto)", data).partial_fit(data)
+    assert updated.coefficients()["p_value"].is_null().all()
 
 
 @pytest.mark.parametrize("basis", ["poly", "fourier", "wavelet", "spline", "rbf"])

@@ -97,7 +97,7 @@ class _Coder:
         factors = tuple(self._factor(product, v, v in centred) for v in product)
         smaller = (frozenset(product) - {variable} for variable in product)
         parents = tuple(sorted(self.positions[s] for s in smaller if s in self.positions))
-        unsized = tuple(basis_call(v).sized(AUTO) if v in self.curves else v for v in product)  # type: ignore[arg-type]
+        unsized = tuple(basis_call(v).sized(AUTO) if v in self.curves else v for v in product)
         return Term(
             _name(product), factors, parents, None if unsized == product else _name(unsized)
         )

@@ -17,6 +17,8 @@ from betahat.solvers.linear import Linear
 
 def statistics(result: Result) -> dict[str, Any]:
     figures = {"rows": result.statistics["rows"], "rows_dropped": 0, **result.statistics}
+    if result.selected:
+        figures.pop("f_statistic", None)
     if "f_statistic" in figures and result.covariance:
         slopes = (
             figures["rows"]

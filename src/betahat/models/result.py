@@ -44,4 +44,8 @@ class Result:
     chosen: Array | None = None  # for each column, the share of folds that used it
     sample: tuple[float, ...] = ()  # sums that tell whether two fits saw the same responses
     sums: Sums | None = None  # for `partial_fit`; saved only on request
-    selected: bool = False  # the data chose the columns, so the covariance supports no test
+
+    @property
+    def selected(self) -> bool:
+        """Whether the data chose the columns, so that the covariance supports no test."""
+        return any(note.code == "selected" for note in self.notes)

@@ -20,7 +20,7 @@ from betahat.models.settings import flag
 from betahat.notes import Note, warn_about
 from betahat.rows.blocks import Rows
 
-_LASTING = ("filled", "numbers_as_text")  # notes on the data that more rows don't undo
+_LASTING = ("filled", "numbers_as_text", "selected")  # notes that more rows don't undo
 
 
 @dataclass(eq=False, slots=True)

@@ -98,19 +98,18 @@ def after_sizing(
                 f"{render(basis.call)} took the largest size that auto tries; try a larger one."
             )
             notes.append(Note("grid_edge", message))
-    statistics = {key: value for key, value in result.statistics.items() if key != "f_statistic"}
+    statistics = dict(result.statistics)
     if "cv_error" not in statistics:
         statistics |= tunings[-1].statistics()
         error, spread = tunings[-1].statistics().values()
         facts.append(f"Held-out {loss_name(design)}: {figure(error)} ± {figure(spread, 2)}.")
-    if selected := result.covariance is not None and result.covariance.kind != "posterior":
+    if result.covariance is not None and result.covariance.kind != "posterior":
         notes.append(_SELECTED)
     return replace(
         result,
         statistics=statistics,
         notes=(*result.notes, *notes),
         facts=(*facts, *result.facts),
-        selected=selected,
     )
 
 
