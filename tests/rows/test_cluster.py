@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from itertools import pairwise
 
 import dask
@@ -21,6 +22,9 @@ from scipy import sparse
 import betahat as bh
 from betahat.rows import cluster as on_dask
 from betahat.rows.files import batches
+from betahat.rows.tables import Wanted, open_table
+from betahat.solvers.likelihood import maximum
+from betahat.solvers.likelihood.penalised import scaled
 
 N = 600
 CUTS = (0, 0, 7, 250, 250, 251, 590, N, N)  # uneven, with empty parts first, between and last
@@ -36,6 +40,7 @@ def cluster():
         Client(local, set_as_default=False) as client,
     ):
         yield client
+        time.sleep(0.2)  # futures are released in the background
         gc.collect()  # closes the clients that files opened, before their scheduler goes
 
 
@@ -101,16 +106,20 @@ MODELS = {
     "bayes": ("y", lambda: bh.BayesianLinear(), {}),
     "logistic": ("sold", lambda: bh.Logistic(), {"groups": "site"}),
     "multinomial": ("grade", lambda: bh.Logistic(), {}),
-    "penalised": ("sold", lambda: bh.Logistic(penalty=[0.1, 0.01], l1_ratio=1, cv=3), {}),
+    "penalised": ("sold", lambda: bh.Logistic(penalty=[0.04, 0.03], l1_ratio=1, cv=2), {}),
 }
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_a_frame_gives_the_fit_from_memory(frame, name):
+def test_a_frame_gives_the_fit_from_memory(frame, name, monkeypatch):
+    # Logistic regression would otherwise gather so few rows, and make no pass on the cluster.
+    monkeypatch.setattr(maximum, "_sample_size", lambda *_: 200)
+    monkeypatch.setattr(scaled, "HELD_CELLS", 0)
     response, model, keywords = MODELS[name]
     formula = f"{response} ~ {TERMS}"
     wanted = bh.fit(formula, frame, model(), **keywords)
-    assert_same(bh.fit(formula, cut(frame), model(), **keywords), wanted)
+    cuts = CUTS if response == "y" else (0, 250, 250, N)  # fewer tasks, for the many passes
+    assert_same(bh.fit(formula, cut(frame, cuts), model(), **keywords), wanted)
 
 
 def unknown(X):
@@ -296,8 +305,6 @@ def test_a_text_file_runs_on_a_scheduler(client, frame, tmp_path, monkeypatch):
 
 
 def test_files_that_workers_cannot_see_are_explained(client, parquet, tmp_path):
-    from betahat.rows.tables import Wanted, open_table
-
     opened = open_table(bh.table(parquet, scheduler=client.scheduler.address), Wanted(("y", "a")))
     (tmp_path / "2.parquet").unlink()
     with pytest.raises(bh.BetahatError, match="every worker needs Parquet files at the same path"):

@@ -78,7 +78,9 @@ class DaskSource(Source[T]):
                     break
             return root.result()
         finally:
-            root.release()  # else the client would hold an error, and through it this source
+            # Else the client would hold an error, and through its traceback this source.
+            finished.clear()
+            root.release()
 
     def lazily(self, function: Callable[[Iterable[T], range], Any], meta: Any) -> Any:
         """A Dask array with a chunk for each part: function(its pieces, its rows).
