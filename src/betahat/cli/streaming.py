@@ -107,8 +107,10 @@ class _Reports:
 
     def rescue(self) -> str:
         """Save what was learnt before an error, and give the end of its message."""
-        if not self._path or not self.stream.n_read:
+        if not self._path or not self.stream.has_learnt:
             return ""
+        if not self.stream.n_read:
+            return ". None of this input was learnt"
         self.finish()
         return (
             f". {self._path!r} holds all up to data row {self.stream.n_read:,} of this input; give "

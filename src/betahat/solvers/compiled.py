@@ -28,8 +28,14 @@ def vectorised(function: F) -> F:
     return _compile(function, {"reassoc", "contract"})
 
 
-def _compile(function: F, flags: set[str]) -> F:
-    options = {"nogil": True, "fastmath": flags, "error_model": "numpy"}
+def inlined(function: F) -> F:
+    """As `vectorised`, for a step that costs less than a call. Only kernels can call it."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _compile(function, {"reassoc", "contract"}, forceinline=True, **wrappers)
+
+
+def _compile(function: F, flags: set[str], **more: bool) -> F:
+    options = {"nogil": True, "fastmath": flags, "error_model": "numpy", **more}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # no folder is writable, so each process compiles for itself

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from betahat.arrays import Array
-from betahat.solvers.compiled import ZERO, compiled, vectorised
+from betahat.solvers.compiled import ZERO, compiled, inlined, vectorised
 
 # The rows of `columns`, for a dense column and for a sparse one.
 ORIGIN, MEAN, VARIANCE = COUNT, SUM, SQUARES = range(3)
+SLOPE, LEVEL, GAIN = range(3)  # the rows of `rates`: GAIN damps the other two
+SHARE, LOSS = range(2)  # the rows of `blend`
 # The places in `tally`. LENGTH is the mean of ‖z‖², and SHRINK multiplies every slope.
 ROWS, STEPS, WEIGHT, CLOCK, Y_ORIGIN, LARGEST, LENGTH, CURVATURE, NOISE, SHRINK, SPAN = range(11)
 TALLY_SIZE = 11
@@ -33,53 +35,54 @@ _DIVERGED = 1e6  # a score, in multiples of the largest response
 
 @vectorised
 def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> int:
-    """Learners with different rates on standardised columns, blended by their running error."""
+    """Learners with different rates on standardised columns, blended by their running error.
+
+    The blend is the fixed share of Herbster and Warmuth (1998), Tracking the best expert.
+    """
     starts, slots, values = sparse
     y, offsets, weights, counts = outcomes
     columns, slopes, levels, blend, tally, history = state
     n_outputs, n_dense, logistic = len(levels), x.shape[1], settings[LOGISTIC] > 0
     intercept, penalty, memory = settings[INTERCEPT], settings[PENALTY], settings[MEMORY]
-    gaps, pulls = np.empty(n_dense), np.empty(n_dense)
+    gaps, pulls, sizes = np.empty(n_dense), np.empty(n_dense), np.zeros(N_LEARNERS)
     dots, moves = np.empty((n_outputs, N_LEARNERS)), np.empty((n_outputs, N_LEARNERS))
     scores, rates = np.empty((n_outputs, N_LEARNERS + 1)), np.empty((3, N_LEARNERS))
     for i in range(len(y)):
         first, last = (starts[i], starts[i + 1]) if len(starts) else (ZERO, ZERO)
+        entries, known = (slots, values, first, last), offsets[i] if len(offsets) else 0.0
         copies, weight = _copies(weights, counts, i, tally)
         for _ in range(copies):
-            tally[STEPS] += 1
-            tally[WEIGHT] += weight
+            tally[STEPS], tally[WEIGHT] = tally[STEPS] + 1, tally[WEIGHT] + weight
             n, share = tally[STEPS], weight / tally[WEIGHT]
-            relative = share * n
+            relative, moved = share * n, share * intercept
             if n == 1 and intercept:
                 for j in range(n_dense):
                     columns[ORIGIN, j] = x[i, j]
-                if not logistic:
-                    tally[Y_ORIGIN] = y[i] - (offsets[i] if len(offsets) else 0.0)
-            target, known = y[i] - tally[Y_ORIGIN], offsets[i] if len(offsets) else 0.0
+                tally[Y_ORIGIN] = 0.0 if logistic else y[i] - known
+            target = y[i] - tally[Y_ORIGIN]
 
             # Predict, with what was known before this row.
-            moved = share * intercept
             dense_length = _centre(x, i, columns, share, moved, gaps, pulls)
             _dense_dots(slopes, gaps, dots)
-            _score(dots, levels, known, slopes, slots, values, first, last, blend, scores)
-            loss = _judge(scores, N_LEARNERS, target, logistic)[0]
+            _score(state, dots, entries, known, scores)
+            loss = _judge(scores, ZERO + N_LEARNERS, target, logistic)[0]
             if not loss + dense_length < np.inf:
                 return i
             _record(history, tally, weight, loss)
 
             # A value far beyond all before it shows that its slope was learnt on too small a scale.
             length = dense_length + intercept
-            rescaled = share * dense_length > 0.75 * (1 - moved) and n > 1
-            if rescaled:
-                _rescale_dense(columns, slopes, gaps, share * (1 - moved))
+            if rescaled := share * dense_length > 0.75 * (1 - moved):
+                for j in range(n_dense):
+                    after = columns[VARIANCE, j]
+                    _rescale(slopes, j, after - share * (1 - moved) * gaps[j] ** 2, after)
                 _dense_dots(slopes, gaps, dots)
             if last > first:
-                usual = weight / relative
-                length += _scale_sparse(columns, slopes, slots, values, first, last, weight, usual)
+                length += _scale_sparse(columns, slopes, entries, weight, weight / relative)
                 if not length < np.inf:
                     return i
             if rescaled or last > first:
-                _score(dots, levels, known, slopes, slots, values, first, last, blend, scores)
+                _score(state, dots, entries, known, scores)
 
             # Each learner's step, damped so that it never passes the row's own optimum.
             tally[LENGTH] += (length - tally[LENGTH]) / n
@@ -88,35 +91,36 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> 
             warmth = min(max(n - 1 - intercept, 0.0) / _WARM_UP, 1.0)
             for k in range(N_LEARNERS):
                 rate = _rate(k, age, typical)
-                rates[0, k], rates[1, k] = warmth * rate, intercept * (rate + 1 / age)
-                rates[2, k] = rates[0, k] * dense_length + rates[1, k]
+                rates[SLOPE, k], rates[LEVEL, k] = warmth * rate, intercept * (rate + 1 / age)
+                rates[GAIN, k] = rates[SLOPE, k] * dense_length + rates[LEVEL, k]
             for at in range(first, last):
-                j = slots[at]
                 for k in range(N_LEARNERS if values[at] else 0):
-                    rates[2, k] += _sparse_rate(k, columns, j, tally, memory) * values[at] ** 2
+                    rate = _sparse_rate(k, columns, slots[at], tally, memory)
+                    rates[GAIN, k] += rate * values[at] ** 2
             for k in range(N_LEARNERS):
                 loss, curvature = _judge(scores, k, target, logistic)
-                blend[1, k] += relative * loss
-                rates[2, k] = push / (1 + push * curvature * rates[2, k])
+                blend[LOSS, k] += relative * loss
+                rates[GAIN, k] = push / (1 + push * curvature * rates[GAIN, k])
                 for c in range(n_outputs):
-                    step = rates[2, k] * scores[c, k]
-                    levels[c, k] += moved * dots[c, k] + rates[1, k] * step
-                    moves[c, k] = rates[0, k] * step
+                    step = rates[GAIN, k] * scores[c, k]
+                    levels[c, k] += moved * dots[c, k] + rates[LEVEL, k] * step
+                    moves[c, k] = rates[SLOPE, k] * step
             if logistic:
                 tally[CURVATURE] += (curvature - tally[CURVATURE]) / min(n + 4, 1000.0)
             _dense_steps(slopes, pulls, moves)
-            if penalty:
-                _shrink_dense(columns, slopes, n_dense, rates, settings)
             if last > first:
-                _sparse_steps(
-                    columns, slopes, slots, values, first, last, scores, rates, tally, settings
-                )
+                _sparse_steps(state, entries, (scores, rates, sizes), settings)
+            if penalty:  # it counts in the blend too, or the learner that shrinks least would win
+                _shrink_dense(state, n_dense, rates, sizes, settings)
+                for k in range(N_LEARNERS):
+                    blend[LOSS, k] += relative * sizes[k] / (1 + logistic)
+                    sizes[k] = 0
 
-            steps = int(n)
-            if steps % _REWEIGH == 0:
+            if int(n) % _REWEIGH == 0:
                 _reweigh(blend, tally, logistic)
-            if steps & (steps - 1) == 0:
-                _regroup(columns, slopes, levels, blend, tally, n_dense, logistic, intercept)
+            if int(n) & int(n - 1) == 0:  # each time the rows double
+                _regroup(slopes, levels, blend)
+                _move_origins(columns, n_dense, levels, tally, intercept > 0 and not logistic)
     return -1
 
 
@@ -134,8 +138,7 @@ def descend(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -
         known = offsets[i] if len(offsets) else 0.0
         tally[LARGEST] = max(tally[LARGEST], 1.0 if logistic else abs(y[i] - known))
         for _copy in range(copies):
-            tally[STEPS] += 1
-            tally[WEIGHT] += weight
+            tally[STEPS], tally[WEIGHT] = tally[STEPS] + 1, tally[WEIGHT] + weight
             tally[CLOCK] += 1 - tally[CLOCK] / settings[MEMORY]
             for c in range(n_outputs):
                 dot = 0.0
@@ -167,18 +170,16 @@ def descend(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -
     return -1
 
 
-@vectorised
+@inlined
 def _copies(weights: Array, counts: Array, i: int, tally: Array) -> tuple[int, float]:
     """How many times a row is learnt, and with what weight."""
     weight, count = weights[i] if len(weights) else 1.0, counts[i] if len(counts) else 1.0
     tally[ROWS] += count
-    if count == 1:
-        return 1, weight
     copies = min(np.ceil(count), MOST_COPIES)
     return int(copies), weight * (count / copies)
 
 
-@vectorised
+@inlined
 def _judge(scores: Array, k: int, target: float, logistic: bool) -> tuple[float, float]:
     """Turn column k of the scores into residuals; give the loss and a bound on its curvature."""
     if not logistic:
@@ -201,43 +202,36 @@ def _judge(scores: Array, k: int, target: float, logistic: bool) -> tuple[float,
     return np.log(total) + (top - own), curvature
 
 
-@vectorised
+@inlined
 def _record(history: Array, tally: Array, weight: float, loss: float) -> None:
     """Add to the sums of a stretch of rows. When all are full, neighbours merge."""
     if tally[STEPS] == 1:  # nothing had been learnt, so nothing was predicted
         return
     slot, size = int((tally[STEPS] - 2) / tally[SPAN]), history.shape[1]
     if slot == size:
+        tally[SPAN], slot = 2 * tally[SPAN], size // 2
         for at in range(size):
-            for row in range(2):
-                kept = 2 * at < size
-                history[row, at] = history[row, 2 * at] + history[row, 2 * at + 1] if kept else 0
-        tally[SPAN] *= 2
-        slot = size // 2
+            for k in range(2):
+                history[k, at] = history[k, 2 * at] + history[k, 2 * at + 1] if at < slot else 0
     history[0, slot] += weight * loss
     history[1, slot] += weight
 
 
-@vectorised
+@inlined
 def _centre(
     x: Array, i: int, columns: Array, share: float, moved: float, gaps: Array, pulls: Array
 ) -> float:
-    """Update means and variances (West 1979), and give ‖z‖².
-
-    `gaps` are from the old means, and `pulls` are z over the standard deviation.
-    """
+    """Update means and variances; give ‖z‖². `gaps` are x − old mean, and `pulls` z / deviation."""
     length, kept = 0.0, 1 - moved
     for j in range(len(gaps)):
-        gaps[j] = _minus(x[i, j], columns[ORIGIN, j]) - columns[MEAN, j]
-    for j in range(len(gaps)):
-        columns[MEAN, j] += moved * gaps[j]
-        columns[VARIANCE, j] = (1 - share) * columns[VARIANCE, j] + share * kept * gaps[j] ** 2
-    for j in range(len(gaps)):
-        variance, gap = columns[VARIANCE, j], kept * gaps[j]
-        pull = gap / variance
-        pull = pull if variance > (1e-14 * columns[ORIGIN, j]) ** 2 + 1e-300 else 0.0
-        pulls[j] = pull
-        length += pull * gap + 0 * variance  # NaN if the variance has overflowed
+        origin, mean = columns[ORIGIN, j], columns[MEAN, j]
+        gap = _minus(x[i, j], origin) - mean
+        variance = (1 - share) * columns[VARIANCE, j] + share * kept * gap**2
+        pull = kept * gap / variance
+        pull = pull if variance > (1e-14 * origin) ** 2 + 1e-300 else 0.0  # else only rounding
+        columns[MEAN, j], columns[VARIANCE, j] = mean + moved * gap, variance
+        gaps[j], pulls[j] = gap, pull
+        length += pull * kept * gap + 0 * variance  # NaN if the variance has overflowed
     return length
 
 
@@ -247,7 +241,7 @@ def _minus(value: float, origin: float) -> float:
     return value - origin
 
 
-@vectorised
+@inlined
 def _dense_dots(slopes: Array, gaps: Array, dots: Array) -> None:
     for c in range(len(slopes)):
         first = second = third = fourth = 0.0
@@ -259,29 +253,22 @@ def _dense_dots(slopes: Array, gaps: Array, dots: Array) -> None:
         dots[c, 0], dots[c, 1], dots[c, 2], dots[c, 3] = first, second, third, fourth
 
 
-@vectorised
+@inlined
 def _dense_steps(slopes: Array, pulls: Array, moves: Array) -> None:
     for c in range(len(slopes)):
-        for k in range(N_LEARNERS):
-            move = moves[c, k]
-            for j in range(len(pulls)):
-                slopes[c, k, j] += move * pulls[j]
+        first, second, third, fourth = moves[c, 0], moves[c, 1], moves[c, 2], moves[c, 3]
+        for j in range(len(pulls)):
+            pull = pulls[j]
+            slopes[c, 0, j] += first * pull
+            slopes[c, 1, j] += second * pull
+            slopes[c, 2, j] += third * pull
+            slopes[c, 3, j] += fourth * pull
 
 
-@vectorised
-def _score(
-    dots: Array,
-    levels: Array,
-    known: float,
-    slopes: Array,
-    slots: Any,
-    values: Array,
-    first: int,
-    last: int,
-    blend: Array,
-    scores: Array,
-) -> None:
+@inlined
+def _score(state: Any, dots: Array, entries: Any, known: float, scores: Array) -> None:
     """Each learner's scores, then the blend's."""
+    (_, slopes, levels, blend, _, _), (slots, values, first, last) = state, entries
     for c in range(len(scores)):
         blended = 0.0
         for k in range(N_LEARNERS):
@@ -289,16 +276,16 @@ def _score(
             for at in range(first, last):
                 score += slopes[c, k, slots[at]] * values[at]
             scores[c, k] = score
-            blended += blend[0, k] * score
+            blended += blend[SHARE, k] * score
         scores[c, N_LEARNERS] = blended
 
 
-@vectorised
+@inlined
 def _rate(k: int, age: float, typical: float) -> float:
     return FLOORS[k] / typical + DECAYS[k] / (age + DECAYS[k] * typical)
 
 
-@vectorised
+@inlined
 def _rescale(slopes: Array, j: int, before: float, after: float) -> None:
     """If a column's mean square has grown more than fourfold, shrink its slopes by the excess."""
     if after > 4 * before:
@@ -307,50 +294,40 @@ def _rescale(slopes: Array, j: int, before: float, after: float) -> None:
                 slopes[c, k, j] *= 4 * max(before, 0.0) / after
 
 
-@vectorised
-def _rescale_dense(columns: Array, slopes: Array, gaps: Array, share: float) -> None:
-    for j in range(len(gaps)):
-        _rescale(slopes, j, columns[VARIANCE, j] - share * gaps[j] ** 2, columns[VARIANCE, j])
-
-
-@vectorised
-def _shrink_dense(
-    columns: Array, slopes: Array, n_dense: int, rates: Array, settings: Array
-) -> None:
+@inlined
+def _shrink_dense(state: Any, n_dense: int, rates: Array, sizes: Array, settings: Array) -> None:
+    """The penalty's step. Adds each learner's penalty × ‖b‖² to `sizes`."""
+    columns, slopes = state[0], state[1]
     for c in range(len(slopes)):
         for k in range(N_LEARNERS):
-            decay = settings[PENALTY] * rates[0, k] * rates[2, k]
+            decay, size = settings[PENALTY] * rates[SLOPE, k] * rates[GAIN, k], 0.0
             for j in range(n_dense):
-                variance = 1.0 if settings[STANDARDIZE] else columns[VARIANCE, j] + 1e-300
-                slopes[c, k, j] *= variance / (variance + decay)
+                variance = columns[VARIANCE, j] + 1e-300
+                unit = variance if settings[STANDARDIZE] else 1.0
+                size += unit * slopes[c, k, j] ** 2
+                slopes[c, k, j] /= 1 + decay * unit / variance
+            sizes[k] += settings[PENALTY] * size
 
 
-@vectorised
+@inlined
 def _scale_sparse(
-    columns: Array,
-    slopes: Array,
-    slots: Any,
-    values: Array,
-    first: int,
-    last: int,
-    weight: float,
-    usual_weight: float,
+    columns: Array, slopes: Array, entries: Any, weight: float, usual: float
 ) -> float:
     """Update the sums of the entries' columns, and give ‖z‖². The unit is a typical entry."""
+    slots, values, first, last = entries
     length = 0.0
     for at in range(first, last):
-        j, value = slots[at], values[at]
-        if value:
-            before = columns[SQUARES, j]
+        if value := values[at]:
+            j, before = slots[at], columns[SQUARES, slots[at]]
             columns[COUNT, j] += 1
             columns[SUM, j] += weight * value
             columns[SQUARES, j] += weight * value**2 + 1e-300
             _rescale(slopes, j, before, columns[SQUARES, j])
-            length += value**2 * columns[COUNT, j] * usual_weight / columns[SQUARES, j]
+            length += value**2 * columns[COUNT, j] * usual / columns[SQUARES, j]
     return length
 
 
-@vectorised
+@inlined
 def _sparse_rate(k: int, columns: Array, j: int, tally: Array, memory: float) -> float:
     """For x itself. A column ages with its own entries, so a rare one keeps a high rate."""
     count, n = columns[COUNT, j], tally[STEPS]
@@ -359,20 +336,11 @@ def _sparse_rate(k: int, columns: Array, j: int, tally: Array, memory: float) ->
     return warmth * rate * count * tally[WEIGHT] / (n * columns[SQUARES, j])
 
 
-@vectorised
-def _sparse_steps(
-    columns: Array,
-    slopes: Array,
-    slots: Any,
-    values: Array,
-    first: int,
-    last: int,
-    residuals: Array,
-    rates: Array,
-    tally: Array,
-    settings: Array,
-) -> None:
+@inlined
+def _sparse_steps(state: Any, entries: Any, work: Any, settings: Array) -> None:
     """A column pays its penalty only when it has an entry, for the rows that each stands for."""
+    (columns, slopes, _, _, tally, _), (residuals, rates, sizes) = state, work
+    slots, values, first, last = entries
     for at in range(first, last):
         j = slots[at]
         if not values[at]:
@@ -382,64 +350,54 @@ def _sparse_steps(
             mean = settings[INTERCEPT] * columns[SUM, j] / tally[WEIGHT]
             penalty *= max(columns[SQUARES, j] / tally[WEIGHT] - mean**2, 0.0)
         for k in range(N_LEARNERS):
-            rate = rates[2, k] * _sparse_rate(k, columns, j, tally, settings[MEMORY])
+            rate = rates[GAIN, k] * _sparse_rate(k, columns, j, tally, settings[MEMORY])
             for c in range(len(slopes)):
+                sizes[k] += penalty * slopes[c, k, j] ** 2
                 moved = slopes[c, k, j] + rate * residuals[c, k] * values[at]
                 slopes[c, k, j] = moved / (1 + rate * penalty)
 
 
-@vectorised
+@inlined
 def _reweigh(blend: Array, tally: Array, logistic: bool) -> None:
-    """Bayes' rule on the losses since last time, with a share for all (Herbster and Warmuth 1998).
-
-    That share lets a learner that was behind take the lead when the stream changes.
-    """
+    """Bayes' rule on the latest losses. A share for all lets one that was behind take the lead."""
     least, blended, n = np.inf, 0.0, tally[STEPS]
     for k in range(N_LEARNERS):
-        least = min(least, blend[1, k])
-        blended += blend[0, k] * blend[1, k]
+        least = min(least, blend[LOSS, k])
+        blended += blend[SHARE, k] * blend[LOSS, k]
     tally[NOISE] += (blended / _REWEIGH - tally[NOISE]) * max(_REWEIGH / n, 0.05)
     unit, total = 1.0 if logistic else 2 * tally[NOISE] + 1e-300, 0.0
     for k in range(N_LEARNERS):
-        blend[0, k] *= np.exp((least - blend[1, k]) / unit)
-        blend[1, k] = 0
-        total += blend[0, k]
+        blend[SHARE, k] *= np.exp((least - blend[LOSS, k]) / unit)
+        blend[LOSS, k], total = 0, total + blend[SHARE, k]
     shared = 1 / min(n, 1e5)
     for k in range(N_LEARNERS):
-        blend[0, k] = (1 - shared) * blend[0, k] / total + shared / N_LEARNERS
+        blend[SHARE, k] = (1 - shared) * blend[SHARE, k] / total + shared / N_LEARNERS
 
 
-@compiled
-def _regroup(
-    columns: Array,
-    slopes: Array,
-    levels: Array,
-    blend: Array,
-    tally: Array,
-    n_dense: int,
-    logistic: bool,
-    intercept: float,
-) -> None:
-    """Each time the rows double, all learners restart from the blend, and origins move to means."""
+@inlined
+def _regroup(slopes: Array, levels: Array, blend: Array) -> None:
+    """Restart every learner from the blend, so that a slow one need not catch up by itself."""
     for c in range(len(slopes)):
-        _to_blend(levels[c], blend)
-        for j in range(slopes.shape[2]):
-            _to_blend(slopes[c, :, j], blend)
+        for j in range(-1, slopes.shape[2]):  # the level first
+            blended = 0.0
+            for k in range(N_LEARNERS):
+                blended += blend[SHARE, k] * (levels[c, k] if j < 0 else slopes[c, k, j])
+            for k in range(N_LEARNERS):
+                if j < 0:
+                    levels[c, k] = blended
+                else:
+                    slopes[c, k, j] = blended
+
+
+@inlined
+def _move_origins(columns: Array, n_dense: int, levels: Array, tally: Array, of_y: bool) -> None:
+    """To the means, so that an odd first row costs no digits, and is not remembered."""
     for j in range(n_dense):
         origin = columns[ORIGIN, j] + columns[MEAN, j]
-        columns[MEAN, j] -= origin - columns[ORIGIN, j]
+        columns[MEAN, j] -= _minus(origin, columns[ORIGIN, j])
         columns[ORIGIN, j] = origin
-    if intercept and not logistic:
+    if of_y:
         origin = tally[Y_ORIGIN] + levels[0, 0]
         for k in range(N_LEARNERS):
-            levels[0, k] -= origin - tally[Y_ORIGIN]
+            levels[0, k] -= _minus(origin, tally[Y_ORIGIN])
         tally[Y_ORIGIN] = origin
-
-
-@compiled
-def _to_blend(by_learner: Array, blend: Array) -> None:
-    blended = 0.0
-    for k in range(N_LEARNERS):
-        blended += blend[0, k] * by_learner[k]
-    for k in range(N_LEARNERS):
-        by_learner[k] = blended

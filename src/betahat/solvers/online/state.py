@@ -88,7 +88,7 @@ class State:
 
     def linear(self) -> Linear:
         """The blend of the learners."""
-        shares, dense = self.blend[0], slice(self.n_dense)
+        shares, dense = self.blend[kernels.SHARE], slice(self.n_dense)
         slopes, centre = self.tally[SHRINK] * (shares @ self.slopes), np.zeros(len(self.slots))
         centre[dense] = self.columns[ORIGIN, dense]
         levels = self.levels @ shares - slopes[:, dense] @ self.columns[MEAN, dense]
