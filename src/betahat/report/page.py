@@ -66,7 +66,7 @@ def _sections(view: View) -> Iterator[Section]:
     if "effects" in possible:
         yield from _fit_sections(view)
     ranking = ("roc",) * bool("roc" in possible and np.ptp(view.cases.observed))
-    checks = images("predicted", "residuals", "qq", "influence", *ranking, "calibration")
+    checks = images("predicted", "residuals", "qq", *ranking, "calibration", "influence")
     yield Section("How well it fits", "", checks)
     # Powers and products mean little one at a time, and their effects are drawn above.
     plain = not view.summary.overview.has_products and len(view.column_names) > 1

@@ -41,9 +41,11 @@ def effects_caption(view: View, names: Sequence[str]) -> Caption:
     total = len(view.input_names)
     shown = len({*names, *filter(None, (splitter(view, name) for name in names))})
     which = "a sample of the rows" if len(view.cases) > _MOST_ADJUSTED else "the rows"
+    top = canvas.short(view.classes[-1]) if view.classes else ""
     note = sentences(
         "Each panel varies one input, with the others at their medians or commonest levels.",
         f"Dots are {which}, adjusted to those values." * (not view.classes),
+        f"Ticks are {which}, with {top} at the top." if len(view.classes) == 2 else "",
         "Bands and bars are 95% intervals for the fit." * view.has_bands,
         f"These are {shown} of the {total:,} inputs." * (shown < total),
         canvas.sampling(view.cases),
