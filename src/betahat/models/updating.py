@@ -43,7 +43,7 @@ class Deferred(Fitted):
         vars(self).update(design=learnt.design, learnt=learnt, conclude=conclude)
 
     @cached_property
-    def result(self) -> Result:  # type: ignore[override]
+    def result(self) -> Result:
         result = self.conclude(self.learnt.memory, self.design)
         statistics = result.statistics | {"rows_dropped": self.learnt.n_dropped}
         return replace(result, statistics=statistics, notes=(*self.learnt.notes, *result.notes))

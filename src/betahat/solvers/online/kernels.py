@@ -71,8 +71,8 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> 
             _record(history, tally, weight, loss)
 
             # A value far beyond all before it shows that its slope was learnt on too small a scale.
-            length = dense_length + intercept
-            if rescaled := share * dense_length > 0.75 * (1 - moved):
+            length, rescaled = dense_length + intercept, share * dense_length > 0.75 * (1 - moved)
+            if rescaled:
                 for j in range(n_dense):
                     after = columns[VARIANCE, j]
                     _rescale(slopes, j, after - share * (1 - moved) * gaps[j] ** 2, after)
@@ -176,7 +176,7 @@ def _copies(weights: Array, counts: Array, i: int, tally: Array) -> tuple[int, f
     weight, count = weights[i] if len(weights) else 1.0, counts[i] if len(counts) else 1.0
     tally[ROWS] += count
     copies = min(np.ceil(count), MOST_COPIES)
-    return int(copies), weight * (count / copies)
+    return (1, weight) if count == 1 else (int(copies), weight * (count / copies))
 
 
 @inlined
@@ -282,7 +282,7 @@ def _score(state: Any, dots: Array, entries: Any, known: float, scores: Array) -
 
 @inlined
 def _rate(k: int, age: float, typical: float) -> float:
-    return FLOORS[k] / typical + DECAYS[k] / (age + DECAYS[k] * typical)
+    return FLOORS[k] * (1 / typical) + DECAYS[k] / (age + DECAYS[k] * typical)
 
 
 @inlined
@@ -317,8 +317,8 @@ def _scale_sparse(
     slots, values, first, last = entries
     length = 0.0
     for at in range(first, last):
-        if value := values[at]:
-            j, before = slots[at], columns[SQUARES, slots[at]]
+        j, value, before = slots[at], values[at], columns[SQUARES, slots[at]]
+        if value:
             columns[COUNT, j] += 1
             columns[SUM, j] += weight * value
             columns[SQUARES, j] += weight * value**2 + 1e-300
@@ -343,13 +343,11 @@ def _sparse_steps(state: Any, entries: Any, work: Any, settings: Array) -> None:
     slots, values, first, last = entries
     for at in range(first, last):
         j = slots[at]
-        if not values[at]:
-            continue
         penalty = settings[PENALTY] * tally[STEPS] / columns[COUNT, j]
         if penalty and settings[STANDARDIZE]:
             mean = settings[INTERCEPT] * columns[SUM, j] / tally[WEIGHT]
             penalty *= max(columns[SQUARES, j] / tally[WEIGHT] - mean**2, 0.0)
-        for k in range(N_LEARNERS):
+        for k in range(N_LEARNERS if values[at] else 0):
             rate = rates[GAIN, k] * _sparse_rate(k, columns, j, tally, settings[MEMORY])
             for c in range(len(slopes)):
                 sizes[k] += penalty * slopes[c, k, j] ** 2
@@ -362,14 +360,12 @@ def _reweigh(blend: Array, tally: Array, logistic: bool) -> None:
     """Bayes' rule on the latest losses. A share for all lets one that was behind take the lead."""
     least, blended, n = np.inf, 0.0, tally[STEPS]
     for k in range(N_LEARNERS):
-        least = min(least, blend[LOSS, k])
-        blended += blend[SHARE, k] * blend[LOSS, k]
+        least, blended = min(least, blend[LOSS, k]), blended + blend[SHARE, k] * blend[LOSS, k]
     tally[NOISE] += (blended / _REWEIGH - tally[NOISE]) * max(_REWEIGH / n, 0.05)
-    unit, total = 1.0 if logistic else 2 * tally[NOISE] + 1e-300, 0.0
+    unit, shared, total = 1.0 if logistic else 2 * tally[NOISE] + 1e-300, 1 / min(n, 1e5), 0.0
     for k in range(N_LEARNERS):
         blend[SHARE, k] *= np.exp((least - blend[LOSS, k]) / unit)
         blend[LOSS, k], total = 0, total + blend[SHARE, k]
-    shared = 1 / min(n, 1e5)
     for k in range(N_LEARNERS):
         blend[SHARE, k] = (1 - shared) * blend[SHARE, k] / total + shared / N_LEARNERS
 

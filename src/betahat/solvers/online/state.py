@@ -70,7 +70,7 @@ class State:
 
     def copy(self) -> State:
         copies: Any = map(np.ndarray.copy, self.changing)
-        return State(self.slots, self.n_dense, *copies, self.weighted)  # type: ignore[call-arg, arg-type]
+        return State(self.slots, self.n_dense, *copies, self.weighted)  # type: ignore[call-arg]
 
     def with_columns(self, earlier: Ints) -> State:
         """`earlier` is where each column stood, or −1 for a new one, which must be sparse."""
@@ -170,7 +170,7 @@ def _dense_part(x: Matrix, columns: Ints) -> Array:
 
 def _plain(values: Any) -> Array:
     """In the one layout that the loops are compiled for."""
-    return _NONE if values is None else np.require(values, np.float64, "CAW")
+    return _NONE if values is None else np.require(values, np.float64, ("C", "A", "W"))
 
 
 def _diverged(place: str) -> BetahatError:
