@@ -113,6 +113,20 @@ def test_a_date_is_a_number_of_days(data):
         assert_allclose(model.predict({"day": "2020-01-04"}), model.predict({"day": dates})[1])
 
 
+def test_dates_compare_with_text_and_single_values_fill_a_column(data):
+    data["day"] = np.datetime64("2020-01-01") + np.arange(60)
+    assert bh.design('y ~ 0 + I(day >= "2020-01-05")', data).to_numpy().sum() == 56
+    model = bh.fit("y ~ x + f", data)
+    assert_allclose(
+        model.predict({"x": [1, 2], "f": "b"}), model.predict({"x": [1, 2], "f": ["b", "b"]})
+    )
+
+
+def test_counts_must_be_whole(data):
+    with pytest.raises(bh.BetahatError, match=r"'x'.*whole numbers.*use weights"):
+        bh.fit("y ~ z", data, counts="x")
+
+
 def test_odd_names(data):
     table = {"mass (g)": data["y"], "a`b": data["x"], "class": data["f"], "x.1": data["z"]}
     model = bh.fit("`mass (g)` ~ `a``b` + class + x.1", table)

@@ -131,9 +131,37 @@ def test_anova(penguins):
         ("response", bh.fit("log(body_mass_g) ~ sex", data)),
         ("same estimator", bh.fit(formulas[0], data, bh.Ridge())),
         ("swap", large),
+        ("'classical' and 'robust'", robust[0]),
     ]:
         with pytest.raises(bh.BetahatError, match=message):
             bh.anova(other, large)
+
+
+@pytest.mark.parametrize(
+    ("smaller", "larger", "nested"),
+    [
+        ("x", "poly(x, 3)", True),
+        ("x", "spline(x, 4)", True),
+        ("log(x)", "C(x)", True),
+        ("I(x + 2*z)", "x + z", True),
+        ("x + g", "g / x", True),
+        ("x", "0 + g + x", True),
+        ("log(x)", "x + z", False),
+        ("I(x > 3)", "x + z", False),
+        ("I(x*z)", "x + z", False),
+        ("x:z", "x + z + g", False),
+    ],
+)
+def test_anova_knows_what_is_nested(smaller, larger, nested):
+    rng = np.random.default_rng(0)
+    data = {"x": rng.integers(1, 9, 90), "z": rng.normal(size=90), "g": list("abc") * 30}
+    data["y"] = data["x"] + 5 * data["z"] + rng.normal(size=90)
+    fits = [bh.fit(f"y ~ {terms}", data) for terms in (smaller, larger)]
+    if nested:
+        assert bh.anova(*fits)["statistic"] >= 0
+        return
+    with pytest.raises(bh.BetahatError, match="not nested"):
+        bh.anova(*fits)
 
 
 @pytest.mark.parametrize("errors", ["classical", "HC1", "HC3", "groups", "order"])

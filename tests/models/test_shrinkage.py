@@ -3,6 +3,7 @@
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
@@ -182,6 +183,8 @@ class TestLasso:
             model.predict(penguins)[complete],
             bh.fit("body_mass_g ~ species", penguins).predict(penguins)[complete],
         )
+        named = bh.Lasso(1e6, penalty_factors=pd.Series({"year": 1, "species": 0}))
+        assert_allclose(bh.fit(formula, penguins, named).coef_, model.coef_)
         with pytest.raises(bh.BetahatError, match="did you mean 'species'"):
             bh.fit(formula, penguins, bh.Lasso(penalty_factors={"specis": 0}))
 
@@ -289,6 +292,25 @@ class TestBayes:
                     nearby.statistics()["log_evidence"] <= best.statistics()["log_evidence"] + 1e-10
                 )
 
+    def test_lists_are_chosen_among_by_the_evidence(self):
+        x, y, _ = problem((60, 8))
+        evidence = {
+            a: bh.BayesianLinear(a).fit(x, y).statistics()["log_evidence"] for a in (0.01, 0.3, 10)
+        }
+        assert bh.BayesianLinear(list(evidence)).fit(x, y).prior_precision_ == max(
+            evidence, key=evidence.get
+        )
+
+    @pytest.mark.parametrize(("n", "p"), [(10, 3), (30, 30), (30, 120)])
+    def test_intervals_cover_with_few_rows(self, n, p):
+        rng, covered = np.random.default_rng(0), []
+        for _ in range(200):
+            x = rng.normal(size=(n + 100, p))
+            y = x @ rng.normal(size=p) + rng.normal(size=len(x))
+            lower, upper = bh.BayesianLinear().fit(x[:n], y[:n]).predict_interval(x[n:])
+            covered.append((lower < y[n:]) & (y[n:] < upper))
+        assert 0.925 < np.mean(covered) < 0.975
+
     def test_the_band_is_narrowest_at_the_data(self):
         x = np.linspace(80, 100, 41)
         model = bh.fit(
@@ -299,7 +321,9 @@ class TestBayes:
         lower, upper = model.predict_interval({"x": np.arange(120)}, of="mean")
         assert (upper - lower).argmin() == 90
         assert (upper - lower)[90] == pytest.approx(
-            2 * stats.norm.ppf(0.975) * np.sqrt(model.noise_variance_ / 41)
+            2
+            * stats.t.ppf(0.975, 40 - model.statistics()["effective_df"])
+            * np.sqrt(model.noise_variance_ / 41)
         )
 
     @SHAPES

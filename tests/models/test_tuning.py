@@ -108,7 +108,7 @@ def test_overlapping_splits():
 def test_too_many_folds_to_hold_are_read_again(monkeypatch):
     x, y, _ = problem(40, 5)
     expected = bh.Lasso().fit(x, y).path_.scores
-    monkeypatch.setattr("betahat.solvers.splits._MOST_CELLS", 3)
+    monkeypatch.setattr("betahat.solvers.splits.MOST_CELLS", 3)
     assert_allclose(bh.Lasso().fit(x, y).path_.scores, expected)
 
 
@@ -136,6 +136,24 @@ def test_groups_stay_whole_and_time_runs_forward():
     assert len(members) == 4
     for train, test in members:
         assert len(train) == np.sum(labels < labels[test].min())
+
+
+def test_counts_cut_time_as_repeated_rows_would():
+    (x, y, _), counts, time = problem(60, 4), np.arange(60) // 10 + 1, np.arange(60)
+    rows = time.repeat(counts)
+    counted = bh.Lasso(PENALTIES).fit(x, y, counts=counts, order=time)
+    assert_allclose(
+        counted.path_.scores, bh.Lasso(PENALTIES).fit(x[rows], y[rows], order=rows).path_.scores
+    )
+
+
+def test_one_split_has_no_standard_error():
+    x, y, _ = problem(40, 5)
+    model = bh.Lasso(cv=[(np.arange(30), np.arange(30, 40))]).fit(x, y)
+    assert "cv_error_se" not in model.statistics()
+    assert "±" not in model.summary()
+    with pytest.raises(bh.BetahatError, match="can't split"):
+        bh.Lasso(cv=GroupKFold(3)).fit(x, y)
 
 
 def test_the_rules_for_choosing():

@@ -68,7 +68,8 @@ def check_arithmetic(node: Node) -> None:
         if isinstance(part, Call) and part.function not in FUNCTIONS:
             raise BetahatError(
                 f"{render(part)}: {part.function!r} is not a function that can stand here; the "
-                f"functions are {', '.join(FUNCTIONS)}"
+                f"functions are {', '.join(FUNCTIONS)}, and a whole term may be C(), offset() or a "
+                "basis such as poly()"
             )
         if isinstance(part, Call) and (len(part.arguments) != 1 or part.keywords):
             raise BetahatError(f"{render(part)}: {part.function} takes exactly one argument")
@@ -167,6 +168,8 @@ def _compute(node: Node, chunk: Chunk) -> Any:
             return _floats(chunk.columns[name], name)
         case Constant(float(value)):
             return np.float64(value)
+        case Chain(Name(name), ((sign, Constant(str(text))),)) if _is_date(chunk.columns[name]):
+            return _compute(Chain(Name(name), ((sign, Constant(_days(text))),)), chunk)
         case Chain(Name(name), (("==" | "!=" as sign, Constant(str(text))),)):
             column: Categories = chunk.columns[name].as_categories()
             matches = np.array([str(level) == text for level in column.labels] + [False])
@@ -187,5 +190,17 @@ def _compute(node: Node, chunk: Chunk) -> Any:
         case Power(base, exponent):
             return _compute(base, chunk) ** _compute(exponent, chunk)
     raise BetahatError(
-        f'{render(node)} is text, which can only be compared, as in I(region == "EU")'
+        f"{render(node)} is text, which can only be compared with a column of text or dates, as in "
+        'I(region == "EU")'
     )
+
+
+def _is_date(column: Column) -> bool:
+    return isinstance(column, Numbers) and column.is_date
+
+
+def _days(text: str) -> float:
+    try:
+        return float((np.datetime64(text) - np.datetime64(0, "D")) / np.timedelta64(1, "D"))
+    except ValueError:
+        raise BetahatError(f'"{text}" is not a date; write it as "2024-01-31"') from None

@@ -12,7 +12,7 @@ from betahat.errors import BetahatError
 from betahat.formula.arithmetic import numbers
 from betahat.formula.syntax import Name
 from betahat.rows.columns import Categories, Column, Numbers
-from betahat.rows.numeric import require_not_negative
+from betahat.rows.numeric import require_not_negative, require_whole
 from betahat.rows.tables import Chunk
 
 MISSING_LEVEL = "(missing)"
@@ -40,7 +40,9 @@ class Roles:
 
     def masses(self, chunk: Chunk) -> tuple[Array | None, Array | None]:
         """Each row's weight and count."""
-        return _not_negative(chunk, self.weights), _not_negative(chunk, self.counts)
+        counts = _not_negative(chunk, self.counts)
+        require_whole(counts, f"column {self.counts!r}, which counts the rows,", chunk.where)
+        return _not_negative(chunk, self.weights), counts
 
     def mass(self, chunk: Chunk) -> Array | None:
         weight, count = self.masses(chunk)

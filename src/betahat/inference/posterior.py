@@ -35,8 +35,8 @@ class Posterior:
     variances: Array
     prior: float  # 0 if V is square
     level_variance: float
+    df: float = np.inf  # finite if the noise variance was estimated
 
-    df: ClassVar[float] = np.inf
     kind: ClassVar[str] = "posterior"
 
     def variance(self, x: Matrix) -> Array:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,10 +22,11 @@ from betahat.models.settings import count, flag, is_auto, number
 from betahat.models.spectral import decomposes_columns
 from betahat.models.summing import Summing
 from betahat.models.sums import Data, read_data
+from betahat.models.tuning import candidates
 from betahat.notes import Note
 from betahat.report.text import figure
 from betahat.rows.blocks import Block, Rows, require_memory
-from betahat.solvers.evidence import Evidence, Hyperparameters
+from betahat.solvers.evidence import Evidence, Hyperparameters, interval_df
 from betahat.solvers.linear import Linear
 from betahat.solvers.samples import Standardised
 from betahat.solvers.spectrum import Spectrum, spectrum
@@ -46,8 +49,8 @@ class BayesianLinear(Summing):
     """y = b₀ + x'b + noise, with b ~ N(0, I / prior_precision) and a flat prior on b₀.
 
     Args:
-        prior_precision: A number, or "auto" for the one with the highest evidence.
-        noise_variance: Of a row of weight 1: a number, or "auto" likewise.
+        prior_precision: A number, or a list or "auto" for the one with the highest evidence.
+        noise_variance: Of a row of weight 1: the same choices.
         standardize: Whether b belongs to standardised columns.
         seed: For `sample`.
     """
@@ -94,11 +97,8 @@ class BayesianLinear(Summing):
         count("seed", self.seed)
         standardize, response = flag("standardize", self.standardize), data.whole.response
         given = [
-            None if is_auto(value) else number(name, value, positive=True)
-            for name, value in (
-                ("prior_precision", self.prior_precision),
-                ("noise_variance", self.noise_variance),
-            )
+            candidates(name, getattr(self, name), partial(number, positive=True))
+            for name in ("prior_precision", "noise_variance")
         ]
         if given[1] is None and response.rows <= design.intercept:
             raise BetahatError(
@@ -106,7 +106,9 @@ class BayesianLinear(Summing):
             )
         whole = data.whole.standardised(standardize, design.intercept)
         found = spectrum(whole.problem, standardize)
-        best = Evidence(found, response, design.intercept, *given).best()
+        pairs = product(*([None] if values is None else values.tolist() for values in given))
+        tried = (Evidence(found, response, design.intercept, *pair).best() for pair in pairs)
+        best = max(tried, key=attrgetter("log_evidence"))
         gains = found.ridge_gains(np.array([best.penalty]))
         gains[:, found.rank :] = 0
         path = whole.path(found.coefs(gains), found.rss(gains), gains @ found.values)
@@ -124,6 +126,10 @@ class BayesianLinear(Summing):
             "effective_df": path.df[0],
             "log_evidence": best.log_evidence,
         }
+        posterior = _posterior(whole, found, best, standardize, design.intercept / response.weight)
+        if given[1] is None:
+            df = interval_df(response.rows - design.intercept, path.df[0], design.n_columns)
+            posterior = replace(posterior, df=df)
         return Result(
             path.linear(0),
             statistics,
@@ -133,9 +139,7 @@ class BayesianLinear(Summing):
                 "noise_variance_": best.noise_variance,
             },
             facts=_facts(best, given, standardize, path.df[0]),
-            covariance=_posterior(
-                whole, found, best, standardize, design.intercept / response.weight
-            ),  # type: ignore[arg-type]
+            covariance=posterior,  # type: ignore[arg-type]
             noise=Noise(np.array([best.noise_variance]), data.weighted),
             sums=data.sums,
         )
@@ -162,14 +166,16 @@ def _posterior(
 
 
 def _facts(
-    best: Hyperparameters, given: list[float | None], standardize: bool, df: float
+    best: Hyperparameters, given: list[Array | None], standardize: bool, df: float
 ) -> tuple[str, ...]:
-    prior, noise = ("as given" if value else "set by the evidence" for value in given)
+    prior, noise = (
+        "set by the evidence" if values is None or len(values) > 1 else "as given"
+        for values in given
+    )
     return (
         f"The prior on each {'standardised ' * standardize}slope is Gaussian with standard "
-        "deviation "
-        f"{figure(best.prior_precision**-0.5, 3)} (precision {figure(best.prior_precision, 3)}, "
-        f"{prior}).",
+        f"deviation {figure(best.prior_precision**-0.5, 3)} (precision "
+        f"{figure(best.prior_precision, 3)}, {prior}).",
         f"The noise variance is {figure(best.noise_variance)} ({noise}). The data determine "
         f"{figure(df, 3)} of the slopes. Log evidence {best.log_evidence:,.1f}.",
     )

@@ -72,8 +72,8 @@ class Fitted:
     def covariance(self) -> Covariance:
         if self.result.covariance is None:
             raise NoSuchResult(
-                "this fit has no standard errors: none would be honest after a penalty, a "
-                "selection or an exact fit. LeastSquares and BayesianLinear give them"
+                "this fit has no standard errors; LeastSquares, Logistic and BayesianLinear give "
+                "them, though not after a penalty, a selection or an exact fit"
             )
         return self.result.covariance
 

@@ -105,7 +105,15 @@ def new_rows(
     if isinstance(design, Design):
         if y is not None or any(value is not None for value in roles.values()):
             raise BetahatError("a model with a formula finds the response and weights in the data")
-        return building.new_rows(design, data, unseen, response, weights)
+        try:
+            return building.new_rows(design, data, unseen, response, weights)
+        except BetahatError as error:
+            if f"no column {design.roles.weights!r}" not in str(error) or not weights:
+                raise
+            raise BetahatError(
+                f"this model was fitted with weights, so each row needs its own, in a column "
+                f"{design.roles.weights!r}; an interval with of='mean' needs none"
+            ) from None
     arrays = _handler(data)
     matrix = arrays.as_matrix(_by_name(data, design.frame_names))
     if matrix.n_columns != design.n_columns:

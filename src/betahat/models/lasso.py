@@ -24,11 +24,14 @@ from betahat.models.sums import Data
 from betahat.report.text import figure
 from betahat.rows.blocks import Rows
 from betahat.solvers.samples import LinearPath, Standardised
+from betahat.solvers.spectrum import spectrum
+from betahat.solvers.standardised import GramProblem
 
 # A Gram matrix costs n p² and the rows cost some hundreds of n p, so there is a width past which
 # the rows win even on tall data.
 _MOST_SUMMED_COLUMNS = 2500
 _ALWAYS_SUMMED = 100
+_MOST_DECOMPOSED = 1000
 
 
 @dataclass(eq=False, repr=False)
@@ -93,6 +96,9 @@ class Lasso(SolverSettings, PathModel):
             )
             wide = data.whole.response.rows < design.n_columns
             plan.values, plan.grow = penalty_grid(largest, wide), deeper
+            harmless = _harmless_penalty(whole, data.whole.response.rows, self._standardizes)
+            while plan.values[-1] > harmless and (longer := deeper(plan.values)) is not None:
+                plan.values = longer
         return plan
 
     @property
@@ -109,6 +115,22 @@ class Lasso(SolverSettings, PathModel):
             deviation = figure(np.sqrt(spread / l2_weight), 3)
             text += f", times a Gaussian one with standard deviation {deviation}"
         return text + "."
+
+
+def _harmless_penalty(whole: Standardised, n: float, standardized: bool) -> float:
+    """The penalty whose bias is no more than the noise in least squares.
+
+    A grid must reach it, since an effect that lies in the difference of two similar columns stays
+    hidden until then. Near least squares the RSS grows by λ² s'G⁻¹s, for the slopes' signs s.
+    """
+    if not isinstance(whole.problem, GramProblem) or not 1 < len(whole.scale) <= min(
+        n / 2, _MOST_DECOMPOSED
+    ):
+        return np.inf
+    found = spectrum(whole.problem, standardized)
+    gains = found.ridge_gains(np.zeros(1))
+    growth = gains[0] @ (np.sign(found.coefs(gains)[0]) @ found.vectors) ** 2
+    return np.sqrt(found.rss(gains)[0] * found.rank / n / growth) if growth else np.inf
 
 
 @dataclass(eq=False, repr=False)

@@ -135,6 +135,9 @@ class PathModel(Summing):
             result.notes += (
                 Note("exact_fit", "The response is constant, so there is nothing to explain."),
             )
+        elif path.rss[at] < NEGLIGIBLE * whole.problem.total and fitted < n / 2:
+            message = "The fit passes through every row. Was the response computed from the terms?"
+            result.notes += (Note("exact_fit", message),)
         plan.describe(result, value, figures["sigma"] ** 2 / response.weight)
         return result
 

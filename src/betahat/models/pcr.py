@@ -51,7 +51,9 @@ class PCR(PathModel):
     def _plan(self, data: Data, whole: Standardised, design: AnyDesign) -> Plan:
         given = candidates("n_components", self.n_components, count)
         if given is not None and given[-1] > design.n_columns:
-            raise BetahatError(f"n_components is {given[-1]}, but only {design.explain_width()}")
+            raise BetahatError(
+                f"n_components is {given[-1]}, but there are only {design.n_columns:,} columns"
+            )
         found = spectrum(whole.problem, self._standardizes)
 
         def solve(sample: Standardised, sizes: Array) -> LinearPath:

@@ -45,7 +45,7 @@ def penalty_factors(setting: Any, design: AnyDesign) -> Array:
     factors = np.ones(design.n_columns)
     if setting is None:
         return factors
-    if not isinstance(setting, Mapping):
+    if not isinstance(setting := by_name(setting), Mapping):
         if np.ndim(setting) != 1 or len(setting) != len(factors):
             raise BetahatError(
                 f"penalty_factors needs a number for each of the {len(factors):,} columns, or a "
@@ -65,12 +65,19 @@ def penalty_factors(setting: Any, design: AnyDesign) -> Array:
     return factors
 
 
+def by_name(setting: Any) -> Any:
+    """A pandas Series with names as the dict that it stands for."""
+    named = hasattr(setting, "to_dict") and all(isinstance(key, str) for key in setting.to_dict())
+    return setting.to_dict() if named else setting
+
+
 def term_positions(design: AnyDesign) -> dict[str, int]:
     """Each term by its name; a:b also as b:a, C(x) as x, and poly(x, 3) as poly(x, auto)."""
     terms = getattr(design, "terms", ())
     positions = {term.auto_name: at for at, term in enumerate(terms) if term.auto_name}
     for position, name in enumerate(design.term_names):
         positions.setdefault(":".join(reversed(name.split(":"))), position)
+        positions.setdefault(name.replace(" ", ""), position)
         if name.startswith("C(") and ":" not in name:
             positions.setdefault(name[2:-1], position)
     return positions | {name: position for position, name in enumerate(design.term_names)}

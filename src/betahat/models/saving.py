@@ -11,6 +11,7 @@ from betahat.errors import BetahatError
 from betahat.models import MODELS, model_class
 from betahat.models.base import Estimator
 from betahat.models.coefficients import Fitted
+from betahat.models.penalties import by_name
 
 # Every record that a file may hold. Their class and field names are the format.
 _RECORDS = {
@@ -68,4 +69,6 @@ def _plain(key: str, value: Any) -> Any:
     """A splitter is code, and fold labels are a table of rows; neither belongs in the file."""
     if key == "cv" and not isinstance(value, str | Integral):
         return "auto"
+    if key == "penalty_factors":
+        value = by_name(value)
     return value.to_numpy() if hasattr(value, "to_numpy") else value

@@ -12,11 +12,12 @@ from betahat.errors import BetahatError
 from betahat.models.settings import is_auto
 from betahat.models.validation import Splits
 from betahat.rows.blocks import Rows
-from betahat.rows.folds import by_position, deal, make_folds
+from betahat.rows.folds import Folds, by_position, deal, make_folds
 from betahat.rows.source import merge_all
 from betahat.solvers.moments import Moments, checked, merge_moments, moments_of
 from betahat.solvers.samples import Held, Sample, Summed
 from betahat.solvers.splits import HeldSplits, SummedSplits, cell_moments, summed_splits
+from betahat.solvers.square_roots import RootedSplits, finer_coordinates, with_root
 
 
 @dataclass(eq=False, slots=True)
@@ -75,20 +76,32 @@ class Data:
 
 def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int = 0) -> Data:
     """Moments if `tall`, else the rows in memory; in folds too, unless `cv` is None."""
-    if cv is None and tall:
-        moments = moments_of(rows)
-        sums = Sums([moments], rows.n_rows, rows.weighted)
-        return Data(Summed(moments), None, rows.weighted, rows, sums)
     if not tall:
         rows = rows if rows.whole is not None else rows.held(rows.gather())
         if cv is None:
             return Data(Held.of(rows.gather(), rows, intercept), None, rows.weighted, rows)
-    folds = make_folds(rows, cv, seed)
-    splits = summed_splits(rows, folds) if tall else HeldSplits(rows, folds, intercept)
+        held = HeldSplits(rows, make_folds(rows, cv, seed), intercept)
+        return Data(held.whole(), held, rows.weighted, rows)
+    folds = None if cv is None else make_folds(rows, cv, seed)
+    whole, splits = _summed(rows, folds)
+    sums = None if folds else Sums([whole.moments], rows.n_rows, rows.weighted)
     if is_dealt(cv) and isinstance(splits, SummedSplits) and not (rows.n_groups or rows.n_times):
         sums = Sums(list(splits.cells), rows.n_rows, rows.weighted)
-        return Data(splits.whole(), splits, rows.weighted, rows, sums)
-    return Data(splits.whole(), splits, rows.weighted, rows)
+    if finer := finer_coordinates(rows, whole.moments, intercept):
+        change = finer.apply_to_block
+        fine = _summed(rows.map(change), folds and replace(folds, rows=folds.rows.map(change)))
+        whole, splits = (
+            with_root(whole, fine[0], finer),
+            splits and RootedSplits(splits, fine[1], finer),
+        )
+    return Data(whole, splits, rows.weighted, rows, sums)
+
+
+def _summed(rows: Rows, folds: Folds | None) -> tuple[Summed, Any]:
+    if folds is None:
+        return Summed(moments_of(rows)), None
+    splits = summed_splits(rows, folds)
+    return splits.whole(), splits
 
 
 def is_dealt(cv: Any) -> bool:

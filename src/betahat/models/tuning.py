@@ -82,9 +82,11 @@ class Tuning(Generic[P]):
             f"Chose {setting} = {shown(self.chosen)} among {len(self.values):,} values, by "
             f"{self.criterion}."
         )
-        if self.validation is None or self.simplest_within_error is None:
+        if self.validation is None:
             return [choice]
         error, spread = self.statistics().values()
+        if self.simplest_within_error is None:
+            return [choice, f"Held-out {loss}: {figure(error)}."]
         return [
             f"{choice} The simplest within one standard error of the best is "
             f"{shown(self.simplest_within_error)}.",
@@ -173,6 +175,10 @@ def _by_validation(values: Array, path: P, found: Validation, choose: str) -> tu
     best = int(
         np.argmax(scores <= least + _TIE * (least + 1e-5 * scores[np.isfinite(scores)].max()))
     )
+    if np.isnan(found.errors[best]):
+        if choose == "cv_1se":
+            raise BetahatError("choose='cv_1se' needs at least 2 folds, for a standard error")
+        return Tuning(values, path, best, scores, found.method, found, None, len(values) - 1), best
     simplest = int(np.argmax(scores <= scores[best] + found.errors[best]))
     rule = " and the one-standard-error rule" * (choose == "cv_1se")
     chosen = simplest if rule else best

@@ -66,7 +66,7 @@ def cross_validate(
 
 @np.errstate(invalid="ignore")
 def mean_and_error(by_fold: Array, weights: Array) -> tuple[Array, Array]:
-    """The standard error is the folds' spread over √(K − 1), as in glmnet; 0 for one fold."""
+    """The standard error is the folds' spread over √(K − 1), as in glmnet; NaN for one fold."""
     shares = weights / weights.sum()
     mean = shares @ by_fold
-    return mean, np.sqrt(shares @ (by_fold - mean) ** 2 / max(1, len(weights) - 1))
+    return mean, np.sqrt(shares @ (by_fold - mean) ** 2 / (len(weights) - 1 or np.nan))

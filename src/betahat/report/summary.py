@@ -120,8 +120,8 @@ class Summary:
         sentences.append(
             f"An estimate is the change in {what} per unit of its term, with the others held fixed."
         )
-        if overview.references:
-            levels = [f"{name} = {level}" for name, level in overview.references.items()]
+        terms = " ".join(overview.coefficients["term"][row] for row in self._shown)
+        if levels := [f"{k} = {v}" for k, v in overview.references.items() if f"{k}[" in terms]:
             sentences.append(
                 f"Levels are compared with {', '.join(levels[:8])}{', ...' * (len(levels) > 8)}."
             )

@@ -125,7 +125,7 @@ def _counted(rows: Rows, n_folds: int, seed: int) -> Folds:
     if not rows.n_groups and not rows.n_times:
         return _one_cell_out(*by_position(rows, n_folds, seed))
     field = "group" if rows.n_groups else "time"
-    sizes = rows.reduce(partial(_count_labels, field, rows.n_groups or rows.n_times))
+    sizes, counts = rows.reduce(partial(_count_labels, field, rows.n_groups or rows.n_times))
     if np.count_nonzero(sizes) < 2:
         name = "groups" if rows.n_groups else "order"
         raise BetahatError(f"cross-validation needs at least 2 distinct values of {name}")
@@ -133,7 +133,8 @@ def _counted(rows: Rows, n_folds: int, seed: int) -> Folds:
         cells, n_cells = deal(np.maximum(np.cumsum(sizes > 0) - 1, 0), n_folds, seed), n_folds
     else:  # a time goes to the block in which its middle row falls
         n_cells = n_folds + 1
-        cells = np.minimum((2 * np.cumsum(sizes) - sizes) * n_cells // (2 * sizes.sum()), n_folds)
+        cells = ((2 * np.cumsum(counts) - counts) * n_cells // (2 * counts.sum())).astype(int)
+        cells = np.minimum(cells, n_folds)
     labelled = rows.map(partial(_with_cells, partial(_look_up, cells, field)))
     cell_sizes = np.bincount(cells, sizes, n_cells).astype(int)
     if rows.n_groups:
@@ -163,7 +164,10 @@ def _split_by(splitter: Any, rows: Rows) -> list[tuple[Ints, Ints]]:
     index, y, groups = zip(*rows.each(lambda block: (as_array(block.index), block.y, block.group)))
     used = np.concatenate(index)
     labels = np.concatenate(groups) if rows.n_groups else None
-    pairs = splitter.split(np.zeros((len(used), 1)), np.concatenate(y), labels)
+    try:
+        pairs = list(splitter.split(np.zeros((len(used), 1)), np.concatenate(y), labels))
+    except ValueError as error:
+        raise BetahatError(f"cv={splitter!r} can't split these rows: {error}") from None
     return [(used[train], used[test]) for train, test in pairs]
 
 
@@ -183,7 +187,7 @@ def _from_pairs(rows: Rows, pairs: Sequence[Any]) -> Folds:
 
 def _label_by_row(rows: Rows, labels: Ints, n_cells: int) -> tuple[Rows, Ints]:
     labelled = rows.map(partial(_with_cells, partial(_look_up, labels, "index")))
-    return labelled, labelled.reduce(partial(_count_labels, "cell", n_cells))
+    return labelled, labelled.reduce(partial(_count_labels, "cell", n_cells))[0]
 
 
 def _count_strata(n_strata: int, block: Block) -> tuple[int, Ints]:
@@ -191,8 +195,10 @@ def _count_strata(n_strata: int, block: Block) -> tuple[int, Ints]:
     return int(block.index[0]), counts
 
 
-def _count_labels(field: str, n_labels: int, block: Block) -> Ints:
-    return np.bincount(getattr(block, field), minlength=n_labels)
+def _count_labels(field: str, n_labels: int, block: Block) -> tuple[Ints, Any]:
+    """Each label's rows, and the rows that they stand for."""
+    labels = getattr(block, field)
+    return np.bincount(labels, minlength=n_labels), np.bincount(labels, block.count, n_labels)
 
 
 def _deal_block(

@@ -67,7 +67,8 @@ class Matrix:
         if self.order is None or len(self.order) == self._n_stored:
             return self
         is_dense = self.order < (split := self.dense.shape[1])
-        dense = self.dense[:, self.order[is_dense]]
+        kept, by_rows = self.order[is_dense], self.dense.flags.c_contiguous
+        dense = self.dense.take(kept, axis=1) if by_rows else self.dense[:, kept]
         if self.sparse is None or is_dense.all():
             return Matrix(dense)
         order = np.argsort(~is_dense, kind="stable").argsort()
@@ -255,7 +256,7 @@ def _even_rows(sparse: Sparse, most: int) -> tuple[Ints, Array] | None:
 def _sparse_gram(sparse: Sparse) -> Array:
     if by_row := _even_rows(sparse, 4):
         (columns, values), p = by_row, sparse.shape[1]
-        upper = np.diag(np.bincount(columns.ravel(), values.ravel() ** 2 / 2, p))
+        upper: Any = np.diag(np.bincount(columns.ravel(), values.ravel() ** 2 / 2, p))
         for a, b in combinations(range(columns.shape[1]), 2):
             pairs = columns[:, a] * np.intp(p) + columns[:, b]
             np.add.at(upper.reshape(-1), pairs, values[:, a] * values[:, b])

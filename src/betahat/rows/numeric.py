@@ -104,6 +104,16 @@ def require_not_negative(values: Array, name: str, where: Any = row_place) -> No
         raise BetahatError(f"{name} can't be negative, but is {values[row]:g} in {where(row)}")
 
 
+def require_whole(counts: Array | None, name: str, where: Any = row_place) -> Array | None:
+    if counts is not None and (broken := counts != np.rint(counts)).any():
+        row = int(broken.argmax())
+        raise BetahatError(
+            f"{name} must hold whole numbers, but is {counts[row]:g} in {where(row)}; for shares "
+            "or precisions, use weights"
+        )
+    return counts
+
+
 def array_rows(
     x: Matrix,
     y: Array | None,
@@ -117,7 +127,11 @@ def array_rows(
     require_cells(n, x.n_columns)
     y = np.zeros(n) if y is None else y
     block = Block(
-        x, y, range(n), as_masses(sample_weight, "sample_weight", n), as_masses(counts, "counts", n)
+        x,
+        y,
+        range(n),
+        as_masses(sample_weight, "sample_weight", n),
+        require_whole(as_masses(counts, "counts", n), "counts"),
     )
     rows = Rows(Source.of([block]), as_float, names, n, n, weighted=block.weight is not None)
     if groups is not None:
@@ -158,6 +172,10 @@ def _ranked(column: Categories) -> tuple[Ints, list[Label]]:
 
 
 def require_length(shape: tuple[int, ...], name: str, n_rows: int, most_axes: int = 1) -> None:
+    if name == "y" and len(shape) == 2 > most_axes and shape[0] == n_rows:
+        raise BetahatError(
+            f"y has {shape[1]} columns, and only LeastSquares takes several; fit each"
+        )
     if not 1 <= len(shape) <= most_axes or shape[0] != n_rows or 0 in shape[1:]:
         raise BetahatError(f"X has {n_rows:,} rows, but {name} has shape {shape}; give one per row")
 

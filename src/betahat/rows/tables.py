@@ -94,8 +94,9 @@ def chunk_of(
         frame = frame.select(_literal_columns(keys, names)).collect()
     key_of = {str(key): key for key in keys}
     values = {name: frame[key_of[name]] for name in names or list(key_of)[:1]}
-    if isinstance(frame, Mapping) and all(map(_is_one_value, values.values())):
-        values = {name: [value] for name, value in values.items()}  # a single row
+    if isinstance(frame, Mapping):  # a single value stands for every row
+        length = max((len(v) for v in values.values() if not _is_one_value(v)), default=1)
+        values = {name: [v] * length if _is_one_value(v) else v for name, v in values.items()}
     columns = {name: as_column(column, name) for name, column in values.items()}
     lengths = {len(column): name for name, column in columns.items()}
     if len(lengths) > 1:
@@ -127,7 +128,7 @@ def _literal_columns(keys: list[str], names: Sequence[str]) -> Any:
 
 
 def _is_one_value(value: Any) -> bool:
-    return isinstance(value, str) or not hasattr(value, "__len__")
+    return isinstance(value, str) or not hasattr(value, "__len__") or getattr(value, "ndim", 1) == 0
 
 
 def _open_files(data: Any, wanted: Wanted) -> Chunks:

@@ -45,7 +45,7 @@ def least_squares(
     cancelled = total + squares[:p].dot(slopes * slopes)
     bearable = _SLIGHT if rows and rows.n_rows * p <= FEW_CELLS else TRUSTED
     doubtful = polish or found.coordinates.weak is not None or found.amplification > bearable
-    doubtful = doubtful or np.count_nonzero(cancelled > TRUSTED * rss) > 0
+    doubtful = doubtful or bool(np.count_nonzero(cancelled > TRUSTED * rss))
     if rows is None or not doubtful:
         linear = Linear(found.coordinates.centre, params)
         return Solution(linear, found, inverse, rss, total, cancelled)

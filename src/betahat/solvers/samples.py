@@ -73,6 +73,7 @@ class Standardised:
 @dataclass(frozen=True, eq=False)
 class Summed:
     moments: Moments  # of [x, y]
+    root: Array | None = None  # root'root is the scatter; see `square_roots`
 
     @property
     def response(self) -> Moments:
@@ -90,7 +91,11 @@ class Summed:
         factor = np.append(1 / scale, 1.0) / np.sqrt(moments.weight)
         scaled = products[:-1, :-1] * np.multiply.outer(factor[:-1], factor[:-1])
         last = products[-1] * factor * factor[-1]
-        problem = GramProblem(scaled, last[:-1], float(last[-1]))
+        root = self.root
+        if root is not None and not intercept:
+            root = np.vstack([root, np.sqrt(moments.weight) * moments.mean])
+        root = None if root is None else root * factor
+        problem = GramProblem(scaled, last[:-1], float(last[-1]), root)
         return Standardised(problem, origin[:-1], mean[:-1], scale, float(mean[-1]))
 
     def squared_errors(self, path: LinearPath) -> tuple[Array, float]:
@@ -98,8 +103,11 @@ class Summed:
         moments, (used, coefs) = self.moments, path.in_use()
         scatter, means = moments.scatter, moments.mean_from(np.append(path.centre, 0.0))
         bias = means[-1] - path.levels - coefs @ means[:-1][used]
-        explained = coefs @ scatter[:-1, :-1][used][:, used] - 2 * scatter[-1, :-1][used]
-        spread = scatter[-1, -1] + np.vecdot(coefs, explained)
+        if self.root is None:
+            explained = coefs @ scatter[:-1, :-1][used][:, used] - 2 * scatter[-1, :-1][used]
+            spread = scatter[-1, -1] + np.vecdot(coefs, explained)
+        else:
+            spread = np.sum((self.root[:, -1] - coefs @ self.root[:, :-1].T[used]) ** 2, axis=1)
         spread = spread.clip(min=EPSILON * scatter[-1, -1])  # what the subtraction can't resolve
         return spread + moments.weight * bias**2, moments.weight
 

@@ -8,6 +8,7 @@ Hastie, Tibshirani and Friedman (2009), Elements of Statistical Learning, §3.4.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -100,6 +101,10 @@ def spectrum(problem: GramProblem | ColumnProblem, standardized: bool) -> Spectr
 
 def _of_gram(problem: GramProblem) -> Spectrum:
     variances = problem.gram.diagonal()
+    if problem.root is not None:
+        root: Any = np.linalg.qr(problem.root, "r")[: len(variances)]
+        unit = root[:, :-1] / np.sqrt(np.where(variances > 0, variances, 1))
+        return _graded(root[:, :-1], root[:, -1], np.linalg.matrix_rank(unit, 1e-13), problem.total)
     if variances.max(initial=0) <= _GRADED * variances[variances > 0].min(initial=np.inf):
         values, vectors, rank = _eigen(problem.gram)
         return Spectrum(values, rank, problem.cross @ vectors, problem.total, vectors)

@@ -19,6 +19,7 @@ class GramProblem:
     gram: Array  # Z'WZ
     cross: Array  # Z'Wy
     total: float  # y'Wy
+    root: Array | None = None  # of the Gram matrix of [Z, y], if that has lost too many digits
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from betahat.formula.design import Design
 from betahat.inference.distributions import chi_squared_tail, f_tail
 from betahat.models.base import Estimator
 from betahat.models.coefficients import Fitted, joint_tests
-from betahat.notes import warn
 from betahat.studies.fitting import require_model
+from betahat.studies.nesting import is_spanned
 
 
 def anova(smaller: Estimator, larger: Estimator) -> dict[str, Any]:
@@ -52,6 +52,8 @@ def _require_comparable(small: Fitted, large: Fitted) -> None:
         raise BetahatError(
             "anova needs unpenalised fits with standard errors; use bh.compare for others"
         )
+    if len(kinds := {fit.covariance.kind.partition(" (")[0] for fit in (small, large)}) > 1:
+        raise BetahatError(f"the fits have {listing(sorted(kinds))} errors; anova needs the same")
     counts = first.statistics["rows"], second.statistics["rows"]
     if counts[0] != counts[1]:
         raise BetahatError(
@@ -68,32 +70,17 @@ def _require_comparable(small: Fitted, large: Fitted) -> None:
 
 
 def _require_nested(small: Fitted, large: Fitted, fits_worse: bool) -> None:
-    """Without the rows, only the names can show that one model lies within the other."""
-    strangers: list[str] = []
+    """Without the rows, only the formulas can show that one model lies within the other."""
+    outside = []
     if isinstance(small.design, Design) and isinstance(large.design, Design):
-        strangers = [name for name in small.design.inputs if name not in large.design.inputs]
-        known = set(_columns(large, expand=True))
-        terms = {frozenset(name.split(":")) for name in large.design.term_names}
-        unmatched = [
-            name for name in small.design.term_names if frozenset(name.split(":")) not in terms
-        ]
-        if (
-            unmatched
-            and not strangers
-            and not fits_worse
-            and not known.issuperset(_columns(small, expand=True))
-        ):
-            warn(
-                f"The larger model lacks {listing(unmatched)}; the test holds only if its terms "
-                "span that."
-            )
-    if strangers or fits_worse:
-        cause = (
-            f"only the smaller one uses {listing(strangers)}"
-            if strangers
-            else "the larger one fits worse"
-        )
-        raise BetahatError(f"the models are not nested: {cause}; use bh.compare")
+        known, names = set(_columns(large, expand=True)), small.design.term_names
+        if not known.issuperset(_columns(small, expand=True)):
+            outside = [name for name in names if not is_spanned(name, large.design)]
+            if small.design.intercept > large.design.intercept and not large.design.categories:
+                outside.append("intercept")
+    if outside or fits_worse:
+        cause = f"lacks {listing(outside)}" if outside else "fits worse"
+        raise BetahatError(f"the models are not nested: the larger one {cause}; use bh.compare")
 
 
 def _wald(small: Fitted, large: Fitted) -> dict[str, Any]:
@@ -102,8 +89,7 @@ def _wald(small: Fitted, large: Fitted) -> dict[str, Any]:
     if not named or not set(before) <= set(after):
         raise BetahatError(
             f"with {large.covariance.kind} errors, anova needs every column of the smaller model "
-            "in "
-            "the larger one by name; use test_terms, or errors='classical'"
+            "in the larger one by name; use test_terms, or errors='classical'"
         )
     names = (frozenset(name.split(":")) for name in large.restater.names)
     added = [at for at, name in enumerate(names) if name in set(after) - set(before)]

@@ -24,7 +24,7 @@ from betahat.studies.findings import Comparison
 from betahat.studies.fitting import Named, for_classes, resolved
 from betahat.studies.refitting import loss_name, prepare
 from betahat.studies.sizing import automatic_bases, with_sizes
-from betahat.studies.trials import Study, blaming, standard_errors
+from betahat.studies.trials import Study, blaming
 
 MOST_CANDIDATES = 1000
 _MOST_RIDGE_ORDER = 2000
@@ -154,9 +154,9 @@ def _comparison(
     columns = {
         "model": names,
         "error": errors,
-        "error_se": standard_errors(spreads, len(weights)),
+        "error_se": spreads,
         "difference": gaps,
-        "difference_se": standard_errors(gap_spreads, len(weights)),
+        "difference_se": gap_spreads,
     }
     baseline, loss = int(ranked.argmax()), loss_name(design)
     response = label(innermost(parse(design.response)))

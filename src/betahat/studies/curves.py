@@ -33,7 +33,7 @@ from betahat.models.predicting import scores
 from betahat.studies.findings import ErrorCurve, as_text
 from betahat.studies.fitting import Named, for_classes, resolved
 from betahat.studies.refitting import loss_name, with_settings
-from betahat.studies.trials import Study, Trained, Trial, blaming, standard_errors
+from betahat.studies.trials import Study, Trained, Trial, blaming
 
 MOST_VALUES = 1000
 _VARIANCE_ROWS = 20_000
@@ -86,7 +86,6 @@ def curve(
             varied = model if in_formula else with_settings(model).set_params(**{name: value})
             rows.append(_figures(trial := study.trial(varied, each)))
     columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
-    columns["test_error_se"] = standard_errors(columns["test_error_se"], len(trial))
     if noiseless:
         noise = study.trial(LeastSquares(), noiseless[0]).validate().scores
         columns["bias2"] = (columns["bias2_plus_noise"] - noise).clip(min=0)

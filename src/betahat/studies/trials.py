@@ -8,8 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from betahat.arrays import Array, Mask
 from betahat.errors import BetahatError
 from betahat.formula.cleaning import Roles
@@ -137,11 +135,6 @@ class Trial:
                 folds = replace(folds, rows=held_if_small(design, folds.rows))
             self._known[sizes] = design, folds
         return self._known[sizes]
-
-
-def standard_errors(errors: Array, n_folds: int) -> Array:
-    """A single fold has no spread."""
-    return errors if n_folds > 1 else np.full(len(errors), np.nan)
 
 
 @contextmanager

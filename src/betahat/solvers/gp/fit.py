@@ -7,6 +7,7 @@ import numpy as np
 from betahat.arrays import Array, Ints, Mask
 from betahat.errors import BetahatError
 from betahat.rows.threads import single_threaded_blas, thread_map
+from betahat.solvers.evidence import interval_df
 from betahat.solvers.gp import vecchia
 from betahat.solvers.gp.exact import blas_for
 from betahat.solvers.gp.expression import Expression, parse
@@ -77,13 +78,16 @@ def fit_process(
         _mean_square(errors, weight * count, np.isfinite(residual))
         for errors in (residual, y - offset, residual / room)
     )
+    fitted_df, linear_df = float(len(data) * (1 - np.nanmean(left_out[:, 1]))), np.inf
+    if noise_variance is None:
+        linear_df = interval_df(count.sum() - intercept, fitted_df - intercept, x.shape[1])
     return Process(
         kernel=fitted.expression.text(),
         noise_variance=fitted.noise,
         log_evidence=float(evidence + data.within(fitted.noise)[0]),
         r_squared=1 - rss / total if total else np.nan,
         loo_error=loo_error,
-        effective_df=float(len(data) * (1 - np.nanmean(left_out[:, 1]))),
+        effective_df=fitted_df,
         optimality=choice.gap,
         noise_assumed=choice.noise_assumed,
         approximate=approximate,
@@ -93,6 +97,7 @@ def fit_process(
         offset=offset,
         data=data,
         trend=trend,
+        linear_df=linear_df,
     )
 
 

@@ -43,6 +43,7 @@ class Process:
     offset: float  # taken off the response
     data: Observations
     trend: Trend
+    linear_df: float = np.inf  # as in the Bayesian linear model, if only variances were chosen
 
     def __getstate__(self) -> dict[str, object]:
         """Copies and pickles leave the cached n × n factor behind."""
@@ -60,7 +61,7 @@ class Process:
     @property
     def interval_df(self) -> float:
         """For Student's t: n - k, where k values were chosen on n rows."""
-        return max(self.data.rows - self.chosen, 1) if self.chosen else np.inf
+        return max(self.data.rows - self.chosen, 1) if self.chosen else self.linear_df
 
     @property
     def widening(self) -> float:

@@ -6,6 +6,7 @@ from scipy import sparse
 from betahat.arrays import EPSILON, Array, Ints
 from betahat.solvers.lasso import active_set
 from betahat.solvers.lasso.gap import LassoPath, duality_gaps
+from betahat.solvers.lasso.rooted import finished
 from betahat.solvers.lasso.screening import ScreenedSolver
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
@@ -37,7 +38,8 @@ def lasso_path(
     which a sparse elastic net reaches sooner. A larger gap is the caller's to report.
 
     Products of columns are formed, so coefficients that cancel, being k times the size of y, leave
-    a gap near 1e-16 k². That takes nearly collinear columns with next to no penalty.
+    a gap near 1e-16 k². That takes nearly collinear columns with next to no penalty, for
+    which a problem's `root` restores the digits.
     """
     penalties, factors = np.asarray(penalties, float), np.asarray(factors, float)
     solver = _solver(problem, factors, start)
@@ -63,7 +65,7 @@ class GramSolver:
         # One memory layout, so that the kernels are compiled once.
         self._gram = np.require(problem.gram, float, ["C", "W"])
         self._cross = np.require(problem.cross, float, ["C", "W"])
-        self._total, self._factors = float(problem.total), factors
+        self._total, self._factors, self._root = float(problem.total), factors, problem.root
         self._state = active_set.empty_active_set(len(factors))
         self._state.coefs[:] = start
         self.gradient = self._cross - self._gram @ start if start.any() else self._cross
@@ -78,7 +80,8 @@ class GramSolver:
         rounding = EPSILON * (np.abs(coefs) @ norms) ** 2  # or a clipped rss would certify itself
         gaps = duality_gaps(coefs, gradients, rss + rounding, l1, l2, norms, total)
         stored = sparse.csr_array(coefs)
-        return [LassoPath(stored, gaps, rss, np.diff(stored.indptr))]
+        path = LassoPath(stored, gaps, rss, np.diff(stored.indptr))
+        return [path if self._root is None else finished(path, self._root, l1, l2)]
 
 
 def _solver(

@@ -11,6 +11,7 @@ from betahat.errors import BetahatError
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 from betahat.solvers.subset.exact import exact
 from betahat.solvers.subset.refit import refit
+from betahat.solvers.subset.rooted import RootedSearch
 from betahat.solvers.subset.scaled import Scaled
 from betahat.solvers.subset.stepwise import backward, forward, swapped
 from betahat.solvers.subset.sweeps import TIE
@@ -57,7 +58,25 @@ def best_subsets(
     smallest = int(layout.kept.sum())
     largest = max(smallest, min(largest, len(layout)))
     chosen, proven = _search(scaled, layout, search, largest)
+    if isinstance(problem, GramProblem) and problem.root is not None:
+        rooted = RootedSearch(problem.root, terms, parents, layout.kept)
+        return _from_root(rooted, chosen, proven, search)
     return _fitted(scaled, layout, chosen, proven)
+
+
+def _from_root(rooted: RootedSearch, rough: Mask, proven: bool, search: Search) -> Subsets:
+    """Refit the `rough` choices, and search again if they are in doubt and the terms are few."""
+    again = rooted.needed and rough.shape[1] <= AUTO_EXACT_TERMS
+    if again and search in ("forward", "backward"):
+        rooted.stepwise(forward=search == "forward")
+    else:
+        for terms in rough:
+            rooted.rss(frozenset(np.flatnonzero(terms).tolist()))
+        proven = rooted.exhaust() if again else proven and not rooted.needed
+    best = [list(rooted.best[size]) for size in rough.sum(axis=1)]
+    chosen = np.array([np.isin(np.arange(rough.shape[1]), terms) for terms in best])
+    coefs, rss, rank = map(np.array, zip(*map(rooted.fit, best)))
+    return Subsets(rough.sum(axis=1), chosen, coefs, rss, rank, proven)
 
 
 def _search(problem: Scaled, terms: Terms, search: Search, largest: int) -> tuple[Mask, bool]:
