@@ -95,6 +95,7 @@ class Rows:
     weighted: bool = False
     place: Callable[[int], str] = row_place  # an index as the user would look for it
     whole: Block | None = None  # all the rows, where that costs nothing
+    persisted: bool = False  # whether the blocks lie ready in the memory of Dask's workers
 
     @property
     def n_columns(self) -> int:
