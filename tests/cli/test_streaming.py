@@ -48,7 +48,9 @@ def test_the_default_is_the_online_fit(data):
     done = run(data.write_csv(), "sick ~ x + f", "--json")
     found, expected = json.loads(done.stdout), bh.fit("sick ~ x + f", data, bh.OnlineLogistic())
     assert found["statistics"]["running_error"] == expected.statistics()["running_error"]
-    assert [row["estimate"] for row in found["coefficients"][1:]] == pytest.approx(expected.coef_)
+    assert [row["estimate"] for row in found["coefficients"][1:]] == pytest.approx(
+        expected.coef_[0]
+    )
     assert "3,600 rows; running log loss" in done.stderr
 
 

@@ -1,7 +1,8 @@
 """The loops over rows. They change the arrays of a `State` in place.
 
 A row is its dense values x[i], which are centred, and its sparse entries, which are not. Both
-loops return the position of the row at which they could not go on, or −1.
+loops return the position of the row at which they could not go on, or −1. `n_scores` is None for a
+numeric response, which so gets loops of its own, free of all that classes need.
 """
 
 from __future__ import annotations
@@ -34,22 +35,19 @@ _DIVERGED = 1e6  # a score, in multiples of the largest response
 
 
 @vectorised
-def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> int:
-    """Learners with different rates on standardised columns, blended by their running error.
-
-    The blend is the fixed share of Herbster and Warmuth (1998), Tracking the best expert.
-    """
-    starts, slots, values = sparse
+def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array, n_scores: Any) -> int:
+    """Learners with different rates on standardised columns, blended by their running error."""
+    n_dense, (starts, slots, values) = x.shape[1], sparse
     y, offsets, weights, counts = outcomes
     columns, slopes, levels, blend, tally, history = state
-    n_outputs, n_dense, logistic = len(levels), x.shape[1], settings[LOGISTIC] > 0
+    n_outputs, logistic = 1 if n_scores is None else n_scores, n_scores is not None
     intercept, penalty, memory = settings[INTERCEPT], settings[PENALTY], settings[MEMORY]
     gaps, pulls, sizes = np.empty(n_dense), np.empty(n_dense), np.zeros(N_LEARNERS)
     dots, moves = np.empty((n_outputs, N_LEARNERS)), np.empty((n_outputs, N_LEARNERS))
     scores, rates = np.empty((n_outputs, N_LEARNERS + 1)), np.empty((3, N_LEARNERS))
     for i in range(len(y)):
         first, last = (starts[i], starts[i + 1]) if len(starts) else (ZERO, ZERO)
-        entries, known = (slots, values, first, last), offsets[i] if len(offsets) else 0.0
+        span, known = (first, last), offsets[i] if len(offsets) else 0.0
         copies, weight = _copies(weights, counts, i, tally)
         for _ in range(copies):
             tally[STEPS], tally[WEIGHT] = tally[STEPS] + 1, tally[WEIGHT] + weight
@@ -64,7 +62,7 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> 
             # Predict, with what was known before this row.
             dense_length = _centre(x, i, columns, share, moved, gaps, pulls)
             _dense_dots(slopes, gaps, dots)
-            _score(state, dots, entries, known, scores)
+            _score(state, dots, sparse, span, known, scores)
             loss = _judge(scores, ZERO + N_LEARNERS, target, logistic)[0]
             if not loss + dense_length < np.inf:
                 return i
@@ -78,11 +76,11 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> 
                     _rescale(slopes, j, after - share * (1 - moved) * gaps[j] ** 2, after)
                 _dense_dots(slopes, gaps, dots)
             if last > first:
-                length += _scale_sparse(columns, slopes, entries, weight, weight / relative)
+                length += _scale_sparse(state, sparse, span, weight, weight / relative)
                 if not length < np.inf:
                     return i
             if rescaled or last > first:
-                _score(state, dots, entries, known, scores)
+                _score(state, dots, sparse, span, known, scores)
 
             # Each learner's step, damped so that it never passes the row's own optimum.
             tally[LENGTH] += (length - tally[LENGTH]) / n
@@ -109,7 +107,7 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> 
                 tally[CURVATURE] += (curvature - tally[CURVATURE]) / min(n + 4, 1000.0)
             _dense_steps(slopes, pulls, moves)
             if last > first:
-                _sparse_steps(state, entries, (scores, rates, sizes), settings)
+                _sparse_steps(state, sparse, span, (scores, rates, sizes), settings)
             if penalty:  # it counts in the blend too, or the learner that shrinks least would win
                 _shrink_dense(state, n_dense, rates, sizes, settings)
                 for k in range(N_LEARNERS):
@@ -125,12 +123,14 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> 
 
 
 @vectorised
-def descend(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array) -> int:
+def descend(
+    x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array, n_scores: Any
+) -> int:
     """The textbook's b ← b − rate × (gradient of the row's loss + penalty × b)."""
-    starts, slots, values = sparse
+    n_dense, (starts, slots, values) = x.shape[1], sparse
     y, offsets, weights, counts = outcomes
     _, slopes, levels, _, tally, history = state
-    n_outputs, n_dense, logistic = len(levels), x.shape[1], settings[LOGISTIC] > 0
+    n_outputs, logistic = 1 if n_scores is None else n_scores, n_scores is not None
     scores = np.empty((n_outputs, 1))
     for i in range(len(y)):
         first, last = (starts[i], starts[i + 1]) if len(starts) else (ZERO, ZERO)
@@ -205,9 +205,9 @@ def _judge(scores: Array, k: int, target: float, logistic: bool) -> tuple[float,
 @inlined
 def _record(history: Array, tally: Array, weight: float, loss: float) -> None:
     """Add to the sums of a stretch of rows. When all are full, neighbours merge."""
-    if tally[STEPS] == 1:  # nothing had been learnt, so nothing was predicted
-        return
-    slot, size = int((tally[STEPS] - 2) / tally[SPAN]), history.shape[1]
+    # Nothing predicted the first row. An early return would cost Numba's reference counting.
+    weight *= tally[STEPS] > 1
+    slot, size = int(max(tally[STEPS] - 2, 0) / tally[SPAN]), history.shape[1]
     if slot == size:
         tally[SPAN], slot = 2 * tally[SPAN], size // 2
         for at in range(size):
@@ -243,7 +243,7 @@ def _minus(value: float, origin: float) -> float:
 
 @inlined
 def _dense_dots(slopes: Array, gaps: Array, dots: Array) -> None:
-    for c in range(len(slopes)):
+    for c in range(len(dots)):
         first = second = third = fourth = 0.0
         for j in range(len(gaps)):
             first += slopes[c, 0, j] * gaps[j]
@@ -255,7 +255,7 @@ def _dense_dots(slopes: Array, gaps: Array, dots: Array) -> None:
 
 @inlined
 def _dense_steps(slopes: Array, pulls: Array, moves: Array) -> None:
-    for c in range(len(slopes)):
+    for c in range(len(moves)):
         first, second, third, fourth = moves[c, 0], moves[c, 1], moves[c, 2], moves[c, 3]
         for j in range(len(pulls)):
             pull = pulls[j]
@@ -266,9 +266,9 @@ def _dense_steps(slopes: Array, pulls: Array, moves: Array) -> None:
 
 
 @inlined
-def _score(state: Any, dots: Array, entries: Any, known: float, scores: Array) -> None:
+def _score(state: Any, dots: Array, sparse: Any, span: Any, known: float, scores: Array) -> None:
     """Each learner's scores, then the blend's."""
-    (_, slopes, levels, blend, _, _), (slots, values, first, last) = state, entries
+    (_, slopes, levels, blend, _, _), (_, slots, values), (first, last) = state, sparse, span
     for c in range(len(scores)):
         blended = 0.0
         for k in range(N_LEARNERS):
@@ -310,12 +310,10 @@ def _shrink_dense(state: Any, n_dense: int, rates: Array, sizes: Array, settings
 
 
 @inlined
-def _scale_sparse(
-    columns: Array, slopes: Array, entries: Any, weight: float, usual: float
-) -> float:
+def _scale_sparse(state: Any, sparse: Any, span: Any, weight: float, usual: float) -> float:
     """Update the sums of the entries' columns, and give ‖z‖². The unit is a typical entry."""
-    slots, values, first, last = entries
-    length = 0.0
+    (_, slots, values), (first, last) = sparse, span
+    columns, slopes, length = state[0], state[1], 0.0
     for at in range(first, last):
         j, value, before = slots[at], values[at], columns[SQUARES, slots[at]]
         if value:
@@ -337,10 +335,10 @@ def _sparse_rate(k: int, columns: Array, j: int, tally: Array, memory: float) ->
 
 
 @inlined
-def _sparse_steps(state: Any, entries: Any, work: Any, settings: Array) -> None:
+def _sparse_steps(state: Any, sparse: Any, span: Any, work: Any, settings: Array) -> None:
     """A column pays its penalty only when it has an entry, for the rows that each stands for."""
     (columns, slopes, _, _, tally, _), (residuals, rates, sizes) = state, work
-    slots, values, first, last = entries
+    (_, slots, values), (first, last) = sparse, span
     for at in range(first, last):
         j = slots[at]
         penalty = settings[PENALTY] * tally[STEPS] / columns[COUNT, j]
@@ -357,7 +355,7 @@ def _sparse_steps(state: Any, entries: Any, work: Any, settings: Array) -> None:
 
 @inlined
 def _reweigh(blend: Array, tally: Array, logistic: bool) -> None:
-    """Bayes' rule on the latest losses. A share for all lets one that was behind take the lead."""
+    """Bayes' rule, with a share for all so that the lead can change (Herbster and Warmuth 1998)."""
     least, blended, n = np.inf, 0.0, tally[STEPS]
     for k in range(N_LEARNERS):
         least, blended = min(least, blend[LOSS, k]), blended + blend[SHARE, k] * blend[LOSS, k]

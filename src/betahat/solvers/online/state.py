@@ -130,7 +130,8 @@ def learn_plain(state: State, x: Array, y: Array, settings: Array) -> State | No
 
 def _run(state: State, x: Array, sparse: Any, outcomes: Any, settings: Array) -> int:
     loop = kernels.adapt if state.adaptive else kernels.descend
-    return loop(x, sparse, outcomes, state.changing, settings)
+    n_scores = len(state.levels) if settings[kernels.LOGISTIC] else None
+    return loop(x, sparse, outcomes, state.changing, settings, n_scores)
 
 
 def _can_skip_copy(state: State, rows: Rows) -> bool:
