@@ -121,6 +121,7 @@ def test_users_text_stays_text(run, tmp_path):
         (["fit", "DATA", FORMULA, "--save", "DATA"], "would replace"),
         (["fit", "DATA", FORMULA, "--save", "no/folder"], "folder doesn't exist"),
         (["fit", "DATA"], "FORMULA"),
+        (["fit", "DATA", FORMULA, "--missing", "keep"], "'drop' or 'fill'"),
         (["show", "DATA"], "not a saved betahat model"),
         (["predict", "absent", "DATA"], "can't read 'absent'"),
     ],
@@ -130,6 +131,20 @@ def test_bad_input_exits_with_2_and_names_the_cause(run, penguins, tmp_path, arg
     errors = run(*arguments, status=2)
     assert message in errors and "Traceback" not in errors
     assert (tmp_path / "DATA").read_bytes() == penguins.read_bytes()
+
+
+def test_advice_is_spelt_as_options(run, penguins, tmp_path):
+    run("fit", penguins, "year ~ sex", "--save", "m")
+    (tmp_path / "new.csv").write_text("sex\nunknown\n")
+    assert '--unseen "nan"' in run("predict", "m", "new.csv", status=2)
+
+
+def test_a_closed_pipe_ends_quietly(penguins):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "betahat", "fit", penguins, FORMULA]
+    ended = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE)
+    assert (ended.returncode, ended.stderr) == (141, b"")
 
 
 def test_values_of_settings():

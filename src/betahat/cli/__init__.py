@@ -1,40 +1,20 @@
-"""The `betahat` command. Each command imports what it needs when it runs, so that help is quick."""
+"""The `betahat` command. A command's module loads only when it runs, so that help is quick."""
 
-import typer
+import atexit
+import gc
+import sys
+from importlib import import_module
 
-from betahat.cli import fitting, predicting, streaming, studies
+from betahat.cli.arguments import parser
 from betahat.cli.terminal import running
-from betahat.version import __version__
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
-for command in (
-    fitting.fit,
-    predicting.predict,
-    fitting.show,
-    studies.compare,
-    studies.curve,
-    streaming.stream,
-):
-    app.command()(command)
-
-
-@app.callback(invoke_without_command=True)
-def _betahat(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
-    """Regression that is right by default, says how sure it is, and is fast.
-
-    \b
-    betahat fit penguins.csv "body_mass_g ~ flipper_length_mm + species * sex"
-    """
-    if version:
-        print(f"betahat {__version__}")
-        raise typer.Exit
 
 
 def main() -> None:
     with running():
-        app(prog_name="betahat")
+        given = parser().parse_args(sys.argv[1:] or ["--help"])
+        # Imports make many objects and no garbage. Searching them, as they load and at exit,
+        # would take a tenth of a small fit's time.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
+        module, command = given.command
+        sys.exit(getattr(import_module(f"betahat.cli.{module}"), command)(given) or 0)

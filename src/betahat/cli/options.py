@@ -1,89 +1,34 @@
-"""The arguments and options that several commands share."""
+"""From what was typed to what the library takes."""
 
 import json
 import os
 import re
-from typing import Annotated, Any
-
-from typer import Argument, Option
+from argparse import Namespace
+from glob import glob
+from typing import Any
 
 from betahat.errors import BetahatError
+from betahat.rows.files.options import Table, table
 
 MOST_LISTED = 10_000
+_FILE_OPTIONS = (
+    "sep",
+    "decimal",
+    "encoding",
+    "skip",
+    "sheet",
+    "na_values",
+    "date_format",
+    "scheduler",
+)
 
 
-def _option(metavar: str, text: str, *names: str) -> Any:
-    return Option(*names, metavar=metavar, help=text, show_default=False)
+def table_of(given: Namespace) -> Table:
+    return table(given.data, **{name: getattr(given, name) for name in _FILE_OPTIONS})
 
 
-Data = Annotated[
-    str, Argument(metavar="DATA", help="A CSV, TSV, gzip, Parquet or xlsx file, or a quoted glob.")
-]
-FormulaText = Annotated[str, Argument(metavar="FORMULA", help='Such as "y ~ x + log(z) + region".')]
-Saved = Annotated[str, Argument(metavar="MODEL", help="A file from --save.")]
-ModelName = Annotated[
-    str | None,
-    _option(
-        "NAME",
-        "ols, ridge, lasso, elastic-net, subset, pcr, bayes, gp, logistic or online. By default "
-        "ols, or logistic for classes.",
-        "--model",
-    ),
-]
-Settings = Annotated[
-    list[str] | None,
-    _option(
-        "KEY=VALUE",
-        "A setting of the model, such as penalty=0.1 or size=2,3,4. Repeatable.",
-        "--set",
-    ),
-]
-Save = Annotated[str | None, _option("FILE", "Save the model.", "--save")]
-Json = Annotated[bool, Option("--json", help="Print JSON at full precision.")]
-
-Missing = Annotated[
-    str, _option("drop|fill", "Drop the rows that miss a value (the default), or fill it in.")
-]
-Weights = Annotated[
-    str | None, _option("COLUMN", "Inverse variances; for classes, sampling weights.")
-]
-Counts = Annotated[str | None, _option("COLUMN", "How many times each row occurred.")]
-Groups = Annotated[
-    str | None, _option("COLUMN", "Rows that belong together: whole in folds, clustered errors.")
-]
-Order = Annotated[str | None, _option("COLUMN", "Time: folds predict forward, Newey-West errors.")]
-
-Sep = Annotated[str | None, _option("CHAR", "The file's separator.")]
-Decimal = Annotated[str | None, _option("CHAR", "Its decimal mark: . or ,")]
-Encoding = Annotated[str | None, _option("NAME", "Its text encoding.")]
-Skip = Annotated[int | None, _option("N", "Lines to ignore above its header.")]
-Sheet = Annotated[str | None, _option("NAME", "The workbook's sheet.")]
-NaValues = Annotated[
-    list[str] | None, _option("TEXT", "Another spelling of a missing value. Repeatable.")
-]
-DateFormat = Annotated[
-    str | None, _option("FORMAT", "How its dates are written, such as %d/%m/%Y.")
-]
-Scheduler = Annotated[
-    str | None, _option("ADDRESS", "Make the passes on this Dask cluster, which can see the files.")
-]
-
-_FILE_OPTIONS = ("sep", "decimal", "encoding", "skip", "sheet", "na_values", "date_format")
-
-
-def table_of(given: dict[str, Any]) -> Any:
-    """The file that a command's parameters describe."""
-    from betahat.rows.files.options import table
-
-    return table(
-        given["data"],
-        scheduler=given.get("scheduler"),
-        **{name: given[name] for name in _FILE_OPTIONS if given[name] not in ((), [])},
-    )
-
-
-def roles_of(given: dict[str, Any]) -> dict[str, Any]:
-    return {name: given[name] for name in ("weights", "counts", "groups", "order")}
+def roles_of(given: Namespace) -> dict[str, Any]:
+    return {name: getattr(given, name) for name in ("weights", "counts", "groups", "order")}
 
 
 def settings_of(pairs: list[str] | None, option: str = "--set") -> dict[str, Any]:
@@ -114,9 +59,10 @@ def value_of(text: str) -> Any:
     return text
 
 
-def require_outputs(outputs: list[str | None], inputs: list[str]) -> None:
+def require_outputs(outputs: list[str | None], *inputs: str) -> None:
     """Before any long work: each output has a folder, and is no other file of this command."""
-    taken = {os.path.realpath(path) for path in inputs}
+    patterns = list(map(os.path.expanduser, inputs))
+    taken = {os.path.realpath(path) for p in patterns for path in (p, *glob(p, recursive=True))}
     for path in filter(None, outputs):
         real = os.path.realpath(os.path.expanduser(path))
         if real in taken:

@@ -1,97 +1,68 @@
 """`betahat predict`."""
 
 import sys
-from glob import glob
-from typing import Annotated, Any
+from argparse import Namespace
+from typing import Any
 
-from typer import Context, Option
+import numpy as np
+import polars as pl
 
+from betahat import storage
 from betahat.cli import options, terminal
 from betahat.errors import BetahatError
+from betahat.formula.building import wanted_for
+from betahat.models.saving import load
+from betahat.report.spreadsheet import write_csv
+from betahat.rows.files import read_verbatim
+from betahat.rows.tables import Chunks, open_table
 
 
-def predict(
-    context: Context,
-    model: options.Saved,
-    data: options.Data,
-    interval: Annotated[
-        float | None, Option(metavar="LEVEL", help="Add lower and upper, such as 0.95.")
-    ] = None,
-    of: Annotated[
-        str | None, Option(metavar="observation|mean", help="What the interval is for.")
-    ] = None,
-    output: Annotated[str | None, Option(metavar="FILE", help="Write the CSV here.")] = None,
-    unseen: Annotated[
-        str, Option(metavar="error|nan|average", help="What a new level gets.")
-    ] = "error",
-    scale: Annotated[
-        str, Option(metavar="original|model", help="For a response such as log(y).")
-    ] = "original",
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    skip: options.Skip = None,
-    sheet: options.Sheet = None,
-    na_values: options.NaValues = None,
-    date_format: options.DateFormat = None,
-    scheduler: options.Scheduler = None,
-) -> None:
-    """Write the data's rows as CSV, with a prediction for each."""
-    from betahat import storage
-    from betahat.formula.building import wanted_for
-    from betahat.models.saving import load
-    from betahat.report.spreadsheet import write_csv
-    from betahat.rows.files import read_verbatim
-    from betahat.rows.tables import open_table
-
-    options.require_outputs([output], [model, data, *glob(data, recursive=True)])
-    if output and output.casefold().endswith((".xlsx", ".parquet", ".gz")):
+def predict(given: Namespace) -> None:
+    options.require_outputs([given.output], given.model, given.data)
+    if given.output and given.output.casefold().endswith((".xlsx", ".parquet", ".gz")):
         raise BetahatError(
-            f"predictions are written as CSV, so {output!r} would be misnamed; use .csv"
+            f"predictions are written as CSV, so {given.output!r} would be misnamed; use .csv"
         )
-    fitted, table = load(model), options.table_of(context.params)
-    design = fitted._fit.design
+    model, table = load(given.model), options.table_of(given)
+    design = model._fit.design
     if design.formula is None:
         raise BetahatError(
-            f"{model!r} was fitted on arrays, so it has no formula to find columns by; predict in "
-            "Python"
+            f"{given.model!r} was fitted on arrays, so it has no formula to find columns by; "
+            "predict in Python"
         )
-    weighted = interval is not None and of != "mean" and not design.classes and design.roles.weights
-    wanted = wanted_for(design, [*design.inputs, *([weighted] if weighted else [])])
-    chunks = open_table(table, wanted)
-    added = (
-        _for_classes(fitted, chunks, unseen)
-        if design.classes
-        else {"prediction": fitted.predict(chunks, unseen, scale)}
+    with_noise = given.interval is not None and given.of != "mean" and not design.classes
+    weights = [design.roles.weights] if with_noise and design.roles.weights else []
+    wanted = wanted_for(design, [*design.inputs, *weights])
+    added = (_for_classes if design.classes else _for_numbers)(
+        model, open_table(table, wanted), given
     )
-    if interval is not None:
-        more = (
-            {"of": of or "mean"} if design.classes else {"of": of or "observation", "scale": scale}
-        )
-        added |= _bounds(fitted, *fitted.predict_interval(chunks, interval, unseen=unseen, **more))
     terminal.clear()
-    if output is None:
+    if given.output is None:
         write_csv(read_verbatim(table, wanted), added, sys.stdout.buffer)
         return
-    with storage.replacing(output) as file:
+    with storage.replacing(given.output) as file:
         write_csv(read_verbatim(table, wanted), added, file)
 
 
-def _for_classes(model: Any, chunks: Any, unseen: str) -> dict[str, Any]:
-    import numpy as np
-    import polars as pl
-
-    probabilities, classes = model.predict_proba(chunks, unseen), model.classes_.tolist()
-    likeliest = pl.Series(
-        np.where(np.isnan(probabilities[:, 0]), len(classes), probabilities.argmax(axis=1))
+def _for_numbers(model: Any, chunks: Chunks, given: Namespace) -> dict[str, Any]:
+    predictions = {"prediction": model.predict(chunks, given.unseen, given.scale)}
+    return predictions | _bounds(
+        model, chunks, given, of=given.of or "observation", scale=given.scale
     )
+
+
+def _for_classes(model: Any, chunks: Chunks, given: Namespace) -> dict[str, Any]:
+    probabilities, classes = model.predict_proba(chunks, given.unseen), model.classes_.tolist()
+    likeliest = np.where(np.isnan(probabilities[:, 0]), len(classes), probabilities.argmax(axis=1))
     labels = pl.Series([*map(str, classes), None]).gather(likeliest)
-    return {"prediction": labels} | {
-        f"probability[{label}]": p for label, p in zip(classes, probabilities.T)
-    }
+    by_class = {f"probability[{label}]": p for label, p in zip(classes, probabilities.T)}
+    return {"prediction": labels} | by_class | _bounds(model, chunks, given, of=given.of or "mean")
 
 
-def _bounds(model: Any, lower: Any, upper: Any) -> dict[str, Any]:
+def _bounds(model: Any, chunks: Chunks, given: Namespace, **keywords: str) -> dict[str, Any]:
+    if given.interval is None:
+        return {}
+    lower, upper = model.predict_interval(chunks, given.interval, unseen=given.unseen, **keywords)
     if lower.ndim == 1:
         return {"lower": lower, "upper": upper}
     ends = (("lower", lower), ("upper", upper))

@@ -1,59 +1,28 @@
 """`betahat stream`."""
 
 import time
-from typing import Annotated, Any
-
-from typer import Context, Exit, Option
+from argparse import Namespace
+from typing import Any
 
 from betahat import progress
 from betahat.cli import options, terminal
 from betahat.cli.fitting import print_model
+from betahat.cli.pipe import Pipe
 from betahat.errors import BetahatError
+from betahat.formula.cleaning import Roles
+from betahat.models.saving import load
+from betahat.models.settings import number
+from betahat.studies.fitting import Named
+from betahat.studies.streaming import Stream
 
 
-def stream(
-    context: Context,
-    formula: options.FormulaText,
-    model: Annotated[
-        str | None,
-        Option(
-            metavar="NAME",
-            help="online (the default), ols, ridge, lasso, elastic-net, subset, pcr or bayes.",
-        ),
-    ] = None,
-    settings: options.Settings = None,
-    save: Annotated[
-        str | None, Option(metavar="FILE", help="Save the model at each report, and at the end.")
-    ] = None,
-    resume: Annotated[
-        str | None, Option(metavar="FILE", help="Start from this saved model.")
-    ] = None,
-    every: Annotated[
-        float, Option(metavar="SECONDS", min=0, help="The time between reports.")
-    ] = 10,
-    as_json: options.Json = False,
-    missing: options.Missing = "drop",
-    weights: options.Weights = None,
-    counts: options.Counts = None,
-    sep: options.Sep = None,
-    decimal: options.Decimal = None,
-    encoding: options.Encoding = None,
-    skip: options.Skip = None,
-    na_values: options.NaValues = None,
-    date_format: options.DateFormat = None,
-) -> None:
-    """Learn from CSV on standard input, for as long as it lasts.
-
-    The first 1,000 rows settle the columns' types. Ctrl-C or SIGTERM saves, and then exits.
-    """
-    from betahat.cli.pipe import Pipe
-
-    options.require_outputs([save], [])
-    table = options.table_of(context.params | {"data": "-", "sheet": None})
-    reports = _Reports(save, every)
+def stream(given: Namespace) -> int:
+    """The exit status: 0, or 128 plus the signal that ended it."""
+    options.require_outputs([given.save])
+    table, reports = options.table_of(given), _Reports(given.save, number("--every", given.every))
     pipe: Any = Pipe(reports.if_due)
     with pipe.listening():
-        reports.stream = learning = _opened(context.params)
+        reports.stream = learning = _opened(given)
         try:
             for _ in learning.learn(pipe, table):
                 reports.if_due()
@@ -62,29 +31,22 @@ def stream(
                 raise BetahatError(f"{error}{reports.rescue()}") from None
         if learning.has_learnt:
             reports.finish()
-            print_model(learning.model(), as_json)
-    if pipe.signal:
-        raise Exit(128 + pipe.signal)
+            print_model(learning.model(), given.json)
+    return pipe.signal and 128 + pipe.signal
 
 
-def _opened(given: dict[str, Any]) -> Any:
-    from betahat.formula.cleaning import Roles
-    from betahat.models.saving import load
-    from betahat.studies.fitting import Named
-    from betahat.studies.streaming import Stream
-
-    named = Named(given["model"], options.settings_of(given["settings"]))
-    roles = Roles(given["weights"], given["counts"])
-    learning = Stream(given["formula"], named, given["missing"], roles)
-    if given["resume"]:
-        learning.resume(load(given["resume"]))
+def _opened(given: Namespace) -> Stream:
+    named = Named(given.model, options.settings_of(given.set))
+    learning = Stream(given.formula, named, given.missing, Roles(**options.roles_of(given)))
+    if given.resume:
+        learning.resume(load(given.resume))
     return learning
 
 
 class _Reports:
     """A line on standard error, after a checkpoint that holds the rows it counts."""
 
-    stream: Any
+    stream: Stream
 
     def __init__(self, path: str | None, every: float) -> None:
         self._path, self._every = path, every

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import math
+import os
+import re
 import sys
 import threading
 import time
@@ -17,7 +19,10 @@ from betahat.errors import BetahatError, BetahatWarning
 from betahat.report.text import printable
 
 _PATIENCE = 0.7  # seconds of work before a bar appears
-_BAD_INPUT = 2
+_BAD_INPUT, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
+_KEYWORD = re.compile(
+    r"(?<![\w'-])(missing|unseen|sep|decimal|encoding|skip|sheet|na_values|date_format)="
+)
 
 
 class _Bar:
@@ -76,13 +81,26 @@ def running() -> Iterator[None]:
     try:
         with progress.listening(_bar), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _bar.say(f"Warning: {message}")
-            yield
+            try:
+                yield
+            finally:
+                sys.stdout.flush()
     except (BetahatError, MemoryError) as error:
         _bar.close()
-        print(f"Error: {printable(str(error)) or 'out of memory'}", file=sys.stderr)
+        print(f"Error: {_as_typed(str(error)) or 'out of memory'}", file=sys.stderr)
         sys.exit(_BAD_INPUT)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:  # the reader, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_PIPE_CLOSED)
     finally:
         _bar.close()
+
+
+def _as_typed(message: str) -> str:
+    """Advice such as unseen="nan", as it is given at the command line."""
+    return printable(_KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')} ", message))
 
 
 def notes_will_be_shown() -> None:
