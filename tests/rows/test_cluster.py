@@ -21,6 +21,7 @@ from scipy import sparse
 
 import betahat as bh
 from betahat.rows import cluster as on_dask
+from betahat.rows import dask_arrays
 from betahat.rows.files import batches
 from betahat.rows.tables import Wanted, open_table
 from betahat.solvers.likelihood import maximum
@@ -145,6 +146,16 @@ def test_folds_and_fit_do_not_depend_on_the_chunks(arrays, layout):
     assert_allclose(found.path_.scores, wanted.path_.scores, rtol=1e-9)
 
 
+def test_blocks_that_are_kept_never_share_memory(monkeypatch):
+    X = np.random.default_rng(2).normal(size=(40, 300)).astype(np.float32)
+    monkeypatch.setattr(dask_arrays, "rows_per_block", lambda *_: 3)
+    with dask.config.set(scheduler="sync"):
+        for model in (bh.Ridge(0.1), bh.LeastSquares()):  # rows gathered, then rows summed
+            found = model.fit(da.from_array(X), X[:, -1] ** 2).coef_
+            assert_allclose(found, model.fit(X, X[:, -1] ** 2).coef_, rtol=1e-9)
+            X = X[:, :5]
+
+
 def test_sparse_chunks_and_several_responses(arrays):
     X, y = np.where(arrays[0] > 0, arrays[0], 0), np.column_stack([arrays[1], arrays[1] ** 2])
     chunked = da.from_array(X, (250, -1)).map_blocks(sparse.csr_matrix)
@@ -238,6 +249,7 @@ def with_cell(values, value):
         (lambda X, y: {"X": with_cell(X, np.nan)}, "column 'x1' is NaN in row 412"),
         (lambda X, y: {"y": with_cell(y, np.inf)}, r"y is infinite \(inf\) in row 412"),
         (lambda X, y: {"counts": with_cell(y * y, -1)}, "counts can't be negative.* row 412"),
+        (lambda X, y: {"counts": with_cell(0 * y, 0.5)}, "whole numbers.* row 412"),
         (lambda X, y: {"groups": with_cell(y, np.nan)}, "groups is missing .* row 412"),
         (lambda X, y: {"sample_weight": 0}, "every weight or count is zero"),
         (lambda X, y: {"y": da.from_array(y[1:])}, r"600 rows, but y has shape \(599,\)"),

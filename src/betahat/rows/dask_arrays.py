@@ -6,6 +6,7 @@ array of numbers, cut where X is cut.
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,6 +14,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from distributed import Future
 
 from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError
@@ -20,6 +22,7 @@ from betahat.rows import numeric
 from betahat.rows.blocks import Block, Rows, row_place, rows_per_block
 from betahat.rows.cluster import DaskSource, partitions, with_spans
 from betahat.rows.columns import Label, as_column, comes_from, sort_labels
+from betahat.rows.matrix import Matrix
 from betahat.rows.source import add
 
 Spanned = tuple[Any, range]  # a partition, and where its rows stand
@@ -93,6 +96,7 @@ def array_rows(
         n_keys=len(sources),
     )
     rows = Rows(pieces, numeric.without_weightless, names, n, n, n_groups=len(labels))
+    rows.persisted = all(isinstance(v, Future | np.ndarray) for v in x.source.graph.values())
     if sample_weight is None and counts is None:
         return rows
     n_used = pieces.reduce(_count_with_mass, add) or 0
@@ -113,11 +117,13 @@ def _partitioned(values: Any) -> Partitioned:
 
 
 def _masses(values: Any, name: str, n_rows: int) -> Any:
+    if values is None:
+        return None
     if np.isscalar(values):
-        return da.full(n_rows, numeric.as_masses(values, name, 1)[0])  # type: ignore[index]
+        return da.full(n_rows, _masses([values], name, 1)[0])
     if not comes_from(values, "dask"):
-        return numeric.as_masses(values, name, n_rows)
-    return as_numbers(values, name, n_rows).map_blocks(_not_negative, name, meta=np.empty(0))
+        return _checked_masses(numeric.as_masses(values, name, n_rows), name)
+    return as_numbers(values, name, n_rows).map_blocks(_checked_masses, name, meta=np.empty(0))
 
 
 def _cut_like(x: Partitioned, values: Any) -> DaskSource[Any]:
@@ -137,10 +143,14 @@ def _numbers(name: str, pieces: Iterable[Spanned], span: range) -> Array:
     return numeric.as_numbers(values, name, len(span), 2, span.start)
 
 
-def _not_negative(values: Array, name: str, block_info: Any = None) -> Array:
-    start = block_info[0]["array-location"][0][0]
-    numeric.require_not_negative(values, name, lambda row: row_place(start + row))
-    return values
+def _checked_masses(values: Any, name: str, block_info: Any = None) -> Any:
+    start = block_info[0]["array-location"][0][0] if block_info else 0
+
+    def where(row: int) -> str:
+        return row_place(start + row)
+
+    numeric.require_not_negative(values, name, where)
+    return numeric.require_whole(values, name, where) if name == "counts" else values
 
 
 def _labels(name: str, piece: Spanned) -> tuple[set[Label], set[Any]]:
@@ -174,8 +184,26 @@ def _load_blocks(load: Any, fields: tuple[str, ...], part: Any) -> Iterator[Bloc
     widened = (v if v.dtype.kind == "f" else v.astype(np.intp) for v in companions)
     per_row: Any = {"y": np.zeros(len(x))} | dict(zip(fields, widened))
     whole, step = Block(x, index=span, **per_row), rows_per_block(len(x), x)
+    spare: list[bytearray] = []
     for start in range(0, len(x), step):
-        yield whole.take(slice(start, start + step))
+        block = whole.take(slice(start, start + step))
+        if not x.dense.flags.aligned or x.dense.dtype != np.float64:
+            block.x = Matrix(_aligned(block.x.dense, spare))
+        yield block
+
+
+def _aligned(values: Array, spare: list[bytearray]) -> Array:
+    """A float64 copy, since BLAS can't read a chunk that came off the network at an odd address.
+
+    Dask's workers hand freed memory straight back to the system, and getting it again costs more
+    than the arithmetic. So a copy's memory joins `spare` once nothing refers to it.
+    """
+    memory = spare.pop() if spare else bytearray(8 * values.size)  # no block outgrows the first
+    flat = np.frombuffer(memory, count=values.size)
+    weakref.finalize(flat, spare.append, memory)
+    copy = flat.reshape(values.shape, order="F" if values.strides[0] < values.strides[1] else "C")
+    copy[:] = values
+    return copy
 
 
 def _count_with_mass(block: Block) -> int:
