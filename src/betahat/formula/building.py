@@ -92,7 +92,7 @@ def filled_as_trained(design: Design, names: Sequence[str], chunk: Chunk) -> Chu
 
 
 def wanted_for(design: Design, names: list[str]) -> Wanted:
-    """Read these columns of a file as they were read in training."""
+    """Read these columns of a file as in training; without the response, for predicting."""
     names = list(dict.fromkeys(names))
     text = {name for name in names if design.kinds[name] == "text"}
     trained = {
@@ -103,9 +103,10 @@ def wanted_for(design: Design, names: list[str]) -> Wanted:
     return Wanted(
         tuple(names),
         text=frozenset(text),
-        levels={name: trained[name] for name in text if name in trained},
+        levels={name: trained[name] for name in names if name in trained},
         labels=frozenset(numeric & set(trained)),
         numbers=frozenset(numeric - set(trained)),
+        predicting=not set(columns_in(parse(design.response))) <= set(names),
     )
 
 

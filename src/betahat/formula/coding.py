@@ -21,7 +21,7 @@ import numpy as np
 from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError, listing
 from betahat.formula.bases import AUTO, BASES, Seen, basis_call
-from betahat.formula.factors import Curve, Dummies, Factor, Levels, Number, input_values
+from betahat.formula.factors import UNKNOWN, Curve, Dummies, Factor, Levels, Number, input_values
 from betahat.formula.survey import Plan, Survey
 from betahat.formula.syntax import Call, Constant, Node, Power, label, render
 from betahat.formula.terms import inputs_of, is_call
@@ -217,10 +217,12 @@ def _reference(variable: Node, levels: Levels) -> int:
         if isinstance(asked, Constant) and isinstance(asked.value, str)
         else label(asked)
     )
-    known = [str(level) for level in levels.labels]
-    if text not in known:
+    position = levels.position_of(text)
+    if position == UNKNOWN and isinstance(asked, Constant):
+        position = levels.position_of(asked.value)  # ref=1 for the level "01"
+    if position == UNKNOWN:
         raise BetahatError(
             f"{render(variable)}: {levels.name!r} has no level {text!r} in the rows used, only "
-            f"{listing(known)}"
+            f"{listing(map(str, levels.labels))}"
         )
-    return known.index(text)
+    return position

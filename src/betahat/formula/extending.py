@@ -16,7 +16,7 @@ from betahat.formula.building import filled_as_trained, training_columns, wanted
 from betahat.formula.cleaning import missing_by_column, with_mass, without_rows
 from betahat.formula.coding import Coding, Term, needs_every_level
 from betahat.formula.design import Design
-from betahat.formula.factors import Curve, Dummies, Factor, Levels, Number
+from betahat.formula.factors import UNKNOWN, Curve, Dummies, Factor, Levels, Number
 from betahat.formula.pieces import Parts
 from betahat.formula.survey import Tally
 from betahat.formula.syntax import parse
@@ -110,8 +110,9 @@ def _more_levels(levels: Levels, seen: LevelMasses, earlier_mass: float) -> Leve
     labels = {str(level): level for level in levels.labels}
     masses = Counter(dict(zip(labels, (earlier_mass * levels.shares).tolist())))
     for level in seen.labels:
-        labels.setdefault(str(level), level)
-        masses[str(level)] += seen.masses[level]
+        known = level if (at := levels.position_of(level)) == UNKNOWN else levels.labels[at]
+        labels.setdefault(str(known), known)
+        masses[str(known)] += seen.masses[level]
     totals = np.array([masses[text] for text in labels])
     return Levels(levels.expression, tuple(labels.values()), totals / totals.sum())
 

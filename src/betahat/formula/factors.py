@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import TypeAlias
 
@@ -64,9 +66,17 @@ class Levels:
         categories = column.as_categories()
         labels, recode = self._latest[0]
         if labels is not categories.labels:
-            found = [self._position_of.get(str(level), UNKNOWN) for level in categories.labels]
+            found = list(map(self.position_of, categories.labels))
             self._latest[0] = categories.labels, (recode := np.array([*found, UNKNOWN], np.int32))
         return recode.take(categories.codes)
+
+    def position_of(self, level: Label) -> int:
+        """A number also matches the one text that spells it: 1 is "01", though "1" is not."""
+        if (position := self._by_text.get(str(level))) is not None:
+            return position
+        alike = self._by_number.get(_as_number(level), [])
+        alike = [at for at in alike if isinstance(self.labels[at], str) != isinstance(level, str)]
+        return alike[0] if len(alike) == 1 else UNKNOWN
 
     def __getstate__(self) -> dict[str, object]:
         """A copy has no use for the caches, which may hold other data's labels."""
@@ -78,9 +88,22 @@ class Levels:
         return [(None, np.zeros(0, np.int32))]
 
     @cached_property
-    def _position_of(self) -> dict[str, int]:
+    def _by_text(self) -> dict[str, int]:
         """By text, so that a level that was read as 7 in one file and as "7" in another is one."""
         return {str(level): position for position, level in enumerate(self.labels)}
+
+    @cached_property
+    def _by_number(self) -> dict[Decimal | None, list[int]]:
+        found: dict[Decimal | None, list[int]] = {}
+        for position, level in enumerate(self.labels):
+            if (number := _as_number(level)) is not None:
+                found.setdefault(number, []).append(position)
+        return found
+
+
+def _as_number(level: Label) -> Decimal | None:
+    is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", text := str(level))
+    return Decimal(text) if is_number else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,9 @@ class Wanted:
     optional: tuple[str, ...] = ()  # give if present
     text: frozenset[str] = frozenset()  # never typed as numbers
     levels: Mapping[str, Collection[str]] = field(default_factory=dict)  # never missing
-    labels: frozenset[str] = frozenset()  # numbers if every cell is one, else text
+    labels: frozenset[str] = frozenset()  # numbers if that loses no distinction, else text
     numbers: frozenset[str] = frozenset()  # numbers, dates or booleans, else an error
+    predicting: bool = False  # keep every row that could be a record, and warn of the rest
 
     def among(self, available: Sequence[str]) -> tuple[str, ...]:
         """The wanted names, in the table's order."""

@@ -2,11 +2,14 @@
 
 from datetime import date, datetime
 
+import polars as pl
 import pytest
 
 from betahat.errors import BetahatError
+from betahat.rows.files import read_verbatim, table
 from betahat.rows.wanted import Wanted
 
+WAY_OUT = 'To keep such text as a level, give na_values="".'
 X = frozenset({"x"})
 JAN_31, FEB_1 = date(2024, 1, 31), date(2024, 2, 1)
 
@@ -89,8 +92,37 @@ def test_na_is_missing_in_text_if_any_numeric_column_spells_it_so(load):
     values, found = load(content, Wanted(("y", "sex")))
     assert values["sex"] == ["male", None, "None"]
     assert [(note.code, note.message) for note in found.notes] == [
-        ("missing_marks", "Taken as missing: 'NA' in 'sex'.")
+        ("missing_marks", f"Taken as missing: 'NA' in 'sex'. {WAY_OUT}")
     ]
+    for nothing in ("", []):
+        values, _ = load(content, Wanted(("sex", "unused")), na_values=nothing)
+        assert values == {"sex": ["male", "NA", "None"], "unused": [2.5, None, 1]}
+
+
+def test_quotes_tell_the_text_na_from_a_missing_value(load, write):
+    content = '"y","region","z"\n1,"NA",NA\n2,"EU",3\n3,NA,4\n4,"a ""NA"" b",5\n5,"NA",6'
+    regions = ["NA", "EU", None, 'a "NA" b', "NA"]
+    assert load(content, Wanted(("y", "region")))[0]["region"] == regions
+    trained = Wanted(("region",), text=frozenset({"region"}), levels={"region": ["NA", "EU"]})
+    assert load(content, trained)[0]["region"] == regions
+    assert load(content, na_values="NA")[0]["region"] == [None, "EU", None, 'a "NA" b', None]
+    (verbatim,) = pl.concat(read_verbatim(table(write(content)), trained)).select("region")
+    assert verbatim.to_list() == ["NA", "EU", "NA", 'a "NA" b', "NA"]
+    all_quoted = '"y","region"\n"NA","EU"\n"2","NA"\n'
+    assert load(all_quoted)[0] == {"y": [None, 2], "region": ["EU", None]}
+
+
+def test_two_digit_years_are_never_read_in_silence(load):
+    cells = column(["25/12/65", "14/03/68", "14/03/70", "20/07/85", "29/02/04"])
+    for options in ({}, {"date_format": "%d/%m/%y"}):
+        with pytest.raises(BetahatError, match=r"line 2 .* 2065-12-25 or 1965-12-25.* from 19"):
+            load(cells, **options)
+    values, found = load(cells, date_format="%d/%m/%y from 1930")
+    assert [day.year for day in values["x"]] == [1965, 1968, 1970, 1985, 2004]
+    assert not found.notes
+    values, found = load(column(["20/07/85", "14/03/24 08:30"]))
+    assert values["x"] == [datetime(1985, 7, 20), datetime(2024, 3, 14, 8, 30)]
+    assert [note.code for note in found.notes] == ["two_digit_years"]
 
 
 def test_a_fitted_models_text_stays_text(load):
@@ -105,6 +137,13 @@ def test_a_fitted_models_text_stays_text(load):
     [
         (["1", "2", "3+"], ["1", "2", "3+"]),
         (["1", "NA", "10"], [1, None, 10]),
+        (["1", "1.0", "2.50", "1e+05"], [1, 1, 2.5, 1e5]),
+        (["-1", "+1", "0"], [-1, 1, 0]),
+        (["1.1", "1.10", "1.2"], ["1.1", "1.10", "1.2"]),
+        (["1,1", "1,10"], ["1,1", "1,10"]),
+        (["01", "1", "001"], ["01", "1", "001"]),
+        (["1E3", "10E2"], ["1E3", "10E2"]),
+        ([f"-{2**53}", "", f"-{2**53 + 1}"], [f"-{2**53}", None, f"-{2**53 + 1}"]),
         (["1" * 25, "1" * 24 + "2"], ["1" * 25, "1" * 24 + "2"]),
     ],
 )

@@ -79,7 +79,7 @@ def test_the_shortcut_changes_nothing(load, monkeypatch, seed):
     content = "y;x;z\n" + "".join(";".join(row) + "\n" for row in cells)
     options = chance.choice([{}, {}, {}, {"decimal": ","}, {"na_values": [-999]}])
     quick = outcome(load, content, **options)
-    monkeypatch.setattr(Shortcut, "after", lambda surveys, readings: Shortcut())
+    monkeypatch.setattr(Shortcut, "after", lambda *_: Shortcut())
     assert quick == outcome(load, content, **options)
 
 
@@ -95,6 +95,31 @@ def test_settled_numbers_are_not_split_as_text(load, monkeypatch, cell):
     values = load(rows([cell, "NA"] * 500).replace(",", ";").replace('"0;5"', "0,5"))[0]["x"]
     assert values == [7 if cell == "7" else 0.5, None] * 500
     assert sum(surveyed) < 100
+
+
+@pytest.mark.parametrize(("early", "late"), [("1", "01"), ("1.1", "1.10")])
+def test_a_late_spelling_keeps_labels_apart(load, early, late):
+    wanted = Wanted(("x",), labels=frozenset("x"))
+    assert load(rows([early] * 300 + [late]), wanted)[0]["x"] == [early] * 300 + [late]
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_records_without_values_keep_their_place_in_every_piece(load, write, width):
+    values = [None if row % 7 == 0 or 200 < row < 900 else row for row in range(1000)]
+    lines = ["x", *("" if value is None else str(value) for value in values)]
+    content = "".join(",".join([line] * width) + "\n" for line in lines).replace("x,x", "x,z")
+    wanted = Wanted(("x",), numbers=frozenset("x"), predicting=True)
+    columns, found = load(content, wanted)
+    assert columns["x"] == values
+    assert found.place(999).startswith("line 1001 of")
+    verbatim = pl.concat(read_verbatim(table(write(content)), wanted))
+    assert verbatim["x"].cast(pl.Int64).to_list() == values
+
+
+@pytest.mark.parametrize(("last", "kept"), [(250, 401), (sum(range(400)), 400)])
+def test_a_large_files_total_is_told_from_the_firm(load, last, kept):
+    content = "firm,y\n" + "".join(f"firm {row},{row}\n" for row in range(400))
+    assert len(load(f"{content}Total,{last}\n")[0]["y"]) == kept
 
 
 def test_late_dates_that_look_like_integers(load):

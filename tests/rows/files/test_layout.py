@@ -81,6 +81,27 @@ def test_statistics_below_the_data_are_left_out(load):
     assert load("state,y\nMN,2\nND,4\nSD,3\n")[0]["y"] == [2, 4, 3]
 
 
+@pytest.mark.parametrize(
+    ("rows", "is_data"),
+    [
+        ("Shell,100,5\nBP,90,7\nTotal,120,6", True),
+        ("Shell,-10,5\nBP,90,7\nEni,30,1\nTotal,20,6", True),
+        ("good,9,5\npoor,1,7\nfair,2,1\nAverage,7,7", True),
+        ("good,9,5\npoor,1,7\nfair,2,1\nAverage,4,4.3", False),
+        ("Shell,100,5\nBP,90,7\nTotal,95,12", False),
+        ("Shell,100.4,5\nBP,90.4,7\nTotal,190,", False),
+        ("Shell,100,5\nBP,90,7\nTotal,900,6", False),
+        ("Shell,-10,5\nBP,90,7\nEni,-30,1\nTotal,50,6", False),
+        ('Shell,"1,000.5",5\nBP,900,7\nTotal,"1,900.5",6', False),
+        ("2021,100,5\n2022,90,7\nTotal,120,6", False),
+        ("Shell,100,5\nBP,90,7\nSubtotal,190,12\nEni,1,1\nTotal,191,13", False),
+    ],
+)
+def test_a_last_row_is_data_if_its_numbers_sum_nothing_up(load, rows, is_data):
+    values, _ = load(f"name,y,z\n{rows}\n", Wanted(("y",)))
+    assert len(values["y"]) == rows.count("\n") + is_data
+
+
 def test_total_is_data_where_it_is_a_level(load):
     values, found = load("y,firm\n1,Total\n2,Shell\n5,Shell\n4,Total\n")
     assert values["y"] == [1, 2, 5, 4]
@@ -101,7 +122,10 @@ def test_total_is_data_where_it_is_a_level(load):
         ('y,x\n1,"a\n2,"b"\n3,c\n', "line 2 of .* quote"),
         ("y,x,x\n1,2,3\n", "columns 2 and 3 of .* both named 'x'"),
         ("yy,x\n1,2\n", "no column 'y'; did you mean 'yy'"),
-        ("y x z\n1 2 3\n", "give sep="),
+        ("y x z\n1 2 3\n", "give sep=' '"),
+        ("y x\n1 2\n", "give sep=' '"),
+        ("y:x\n1:2\n", "give sep=':'"),
+        ("Cars\nspeed dist\n1 2\n", "give sep="),
         ("y,x\n1,20\n2,5\n4,7\n8,1\n15,33\n", "line 6 of .* sums"),
         (" \n", "is empty"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "can't be read"),

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from datetime import date
 
 import polars as pl
 
 from betahat.errors import BetahatError, listing
 from betahat.notes import Note
 from betahat.rows.files import forms
-from betahat.rows.files.forms import BOOLEAN, COMMA, POINT, TEXT, Form
+from betahat.rows.files.forms import BOOLEAN, COMMA, POINT, QUOTED_NA, TEXT, Form
 from betahat.rows.files.options import Table
 from betahat.rows.files.survey import ERROR_MARKS, MARKS, NA_MARKS, Cells, Survey, among
 from betahat.rows.wanted import Wanted
+
+_YEARS_AHEAD = 10  # a two-digit year any further off may as well be in the last century
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,25 @@ class Conventions:
         if survey.fits("boolean"):
             return [BOOLEAN]
         if (dates := survey.fits("date")) and not label:
-            return dates
+            return [*dates, *filter(None, [_past_century(dates[0])])]
         if survey.fits("number") or not survey.present:
             numbers = self._decimal_forms(survey)
-            if label and survey.whole < survey.present and (len(numbers) > 1 or survey.huge):
-                return [TEXT]
-            return numbers
+            return [TEXT] if label and self._spelling_matters(name, numbers) else numbers
         best = max([POINT, *survey.fitting], key=survey.fitting.__getitem__)
         if best.kind == "number" and self.table.decimal:
             best = Form("number", self.table.decimal)
         mostly = best != BOOLEAN and 2 * max(survey.fitting[best], survey.alike) > survey.present
         return [best] if name in wanted.numbers or (mostly and not label) else [TEXT]
+
+    def _spelling_matters(self, name: str, numbers: list[Form]) -> bool:
+        """Whether labels that are all numbers must stay text. 1 and 1.0 are the same label."""
+        survey = self.surveys[name]
+        if survey.huge or (survey.whole < survey.present and len(numbers) > 1):
+            return True
+        if name in self.wanted.levels:  # the model's levels are numbers
+            return False
+        values = forms.parse(pl.Series(list(survey.decimals), dtype=pl.String), numbers[0])
+        return bool(survey.codes or values.drop_nulls().is_duplicated().any())
 
     def _decimal_forms(self, survey: Survey) -> list[Form]:
         if self.table.decimal:
@@ -91,15 +102,28 @@ class Conventions:
         return [POINT, COMMA] if self.semicolons or survey.plain < survey.present else [POINT]
 
     def _levels(self, name: str, survey: Survey) -> frozenset[str]:
-        """A mark is a level, unless the file's numeric columns spell missing that way."""
-        missing = {*ERROR_MARKS, *(self.table.na_values or ())}
-        missing |= _numeric_marks(self.surveys.values())
+        """A mark is a level, unless `na_values`, or else the file's numbers, call it missing."""
+        missing = {*ERROR_MARKS, *_either_na(self.table.na_values or ())}
         if name in self.wanted.levels:
             missing |= NA_MARKS  # the model has no such level, unless it is let through below
-        trained = frozenset(self.wanted.levels.get(name, ()))
-        if set(survey.marks) - missing - trained - {""}:
-            missing |= _numeric_marks(self.unused())
-        return (MARKS - missing) | (trained & (MARKS | missing))
+        trained = _either_na(self.wanted.levels.get(name, ()))
+        if self.table.na_values is None:
+            missing |= _numeric_marks(self.surveys.values())
+            if set(survey.marks) - missing - trained - {""}:
+                missing |= _numeric_marks(self.unused())
+        levels = (MARKS - missing) | (trained & (MARKS | missing))
+        return levels - {"NA"} if QUOTED_NA in survey.marks else levels
+
+
+def _either_na(marks: Iterable[str]) -> set[str]:
+    return {*marks, QUOTED_NA} if "NA" in marks else set(marks)
+
+
+def _past_century(form: Form) -> Form | None:
+    """The rival of a form whose two-digit years may lie far in the future."""
+    if "%y" not in form.style or forms.century_of(form.style)[1]:
+        return None
+    return Form("date", f"{form.style} from {date.today().year + _YEARS_AHEAD - 99}")
 
 
 def _decimal_marks(surveys: Iterable[Survey]) -> set[Form]:
@@ -114,7 +138,8 @@ def _numeric_marks(surveys: Iterable[Survey]) -> set[str]:
 def convert(cells: Cells, reading: Reading, name: str, place: Callable[[int], str]) -> pl.Series:
     """The column's values. `place` names a row of the block, for the message about a bad cell."""
     if reading.form == TEXT:
-        return _without(cells.text, set(cells.marks) - reading.levels).alias(name)
+        text = _without(cells.text, set(cells.marks) - reading.levels).alias(name)
+        return text.replace(QUOTED_NA, "NA") if QUOTED_NA in cells.marks else text
     is_plain = reading.form.kind == "number" and cells.words.is_empty()
     if is_plain and (cells.plain.dtype == pl.Int64 or not cells.plain.count()):
         return cells.plain.cast(reading.dtype).alias(name)
@@ -161,24 +186,45 @@ def _misfit(name: str, cell: str, place: str, reading: Reading) -> str:
 
 def _ambiguity(name: str, cell: str, place: str, form: Form, rival: Form) -> str:
     option = "decimal" if form.kind == "number" else "date_format"
+    way_out = f"give {option}={form.style!r} or {rival.style!r}"
+    if rival == _past_century(form):
+        example = f"{form.style} from {date.today().year - 99}"
+        way_out = f"write years in full, or give the earliest possible, as in {option}={example!r}"
     one, other = (str(forms.parse(pl.Series([cell]), each)[0]) for each in (form, rival))
     return (
         f"column {name!r} has {cell!r} at {place}, which could be {one.removesuffix(' 00:00:00')} "
-        f"or {other.removesuffix(' 00:00:00')}; give {option}={form.style!r} or {rival.style!r}"
+        f"or {other.removesuffix(' 00:00:00')}; {way_out}"
     )
 
 
-def column_notes(surveys: Mapping[str, Survey], readings: Mapping[str, Reading]) -> list[Note]:
-    """What was taken as missing, and what might have been expected to be."""
+def column_notes(
+    surveys: Mapping[str, Survey], readings: Mapping[str, Reading], table: Table
+) -> list[Note]:
+    """What was taken as missing, what might have been expected to be, and which century was."""
     taken: dict[str, list[str]] = {}
-    notes = []
+    notes, way_out = [], ""
     for name, survey in surveys.items():
-        for mark in sorted(set(survey.marks) - readings[name].levels - {""}):
+        form, levels = readings[name].form, readings[name].levels
+        missing = _as_written(set(survey.marks) - levels - {""})
+        for mark in missing:
             taken.setdefault(mark, []).append(name)
-        if kept := sorted(NA_MARKS & readings[name].levels & set(survey.marks)):
+        guessed = form == TEXT and table.na_values is None and QUOTED_NA not in survey.marks
+        if guessed and set(missing) - ERROR_MARKS:
+            way_out = ' To keep such text as a level, give na_values="".'
+        if kept := _as_written(NA_MARKS & levels & set(survey.marks)):
             message = f"{listing(kept)} in {name!r} is a level; if it is missing, give na_values=."
             notes.append(Note("mark_as_level", message))
+        if _past_century(form):
+            message = (
+                f"Two-digit years in {name!r} were read as {forms.FIRST_YEAR} or later; if not, "
+                f"give the earliest possible, as in date_format='{form.style} from 1900'."
+            )
+            notes.append(Note("two_digit_years", message))
     if taken:
         marks = "; ".join(f"{mark!r} in {listing(names, 4)}" for mark, names in taken.items())
-        notes.insert(0, Note("missing_marks", f"Taken as missing: {marks}."))
+        notes.insert(0, Note("missing_marks", f"Taken as missing: {marks}.{way_out}"))
     return notes
+
+
+def _as_written(marks: Iterable[str]) -> list[str]:
+    return sorted({"NA" if mark == QUOTED_NA else mark for mark in marks})

@@ -21,7 +21,7 @@ from betahat import progress
 from betahat.errors import BetahatError
 from betahat.rows.files.ahead import ahead
 from betahat.rows.files.decoding import count, utf8_pieces
-from betahat.rows.files.forms import COMMA
+from betahat.rows.files.forms import COMMA, QUOTED_NA
 from betahat.rows.files.header import SEARCHED_ROWS, best_header
 from betahat.rows.files.options import Table
 from betahat.rows.files.paths import kind_of, reading
@@ -149,12 +149,20 @@ def _rows(pieces: Iterable[bytes], layout: _Layout) -> Iterator[Piece]:
         rows, rest = data[:end], data[end:]
         if rows:
             lines = count(rows, "\n")
-            yield partial(_split, rows, line, lines, layout)
+            yield partial(_split, _quotes_marked(rows, layout.sep), line, lines, layout)
             line += lines
         elif len(rest) > _LONGEST_ROW:
             raise _too_long(line, layout.file)
     if rest:
-        yield partial(_split, rest + b"\n", line, count(rest, "\n") + 1, layout)
+        rows = _quotes_marked(rest + b"\n", layout.sep)
+        yield partial(_split, rows, line, count(rows, "\n"), layout)
+
+
+def _quotes_marked(rows: bytes, sep: str) -> bytes:
+    """Splitting drops the quotes by which R tells the text "NA" from a missing value."""
+    inside = rf"[^{re.escape(sep)}\r\n]"
+    cell = rf'"NA"(?<!{inside}"NA")(?!{inside})'.encode()
+    return re.sub(cell, QUOTED_NA.encode(), rows) if b'"' in rows else rows
 
 
 def _too_long(line: int, file: str) -> BetahatError:
@@ -185,8 +193,10 @@ def _split(
     if cells is None:
         return _split_exactly(rows, first_line, layout, spaced)
     numbers = pl.int_range(first_line, first_line + lines, eager=True).alias(LINE)
-    fields = pl.repeat(cells.width, lines, dtype=pl.Int64, eager=True).alias(FIELDS)
-    return cells.hstack([numbers, fields])
+    fields = pl.repeat(cells.width, lines, dtype=pl.Int64, eager=True)
+    if cells.width == 1:  # an empty line has no field, but "" is one
+        fields = cells.to_series().is_not_null().cast(pl.Int64)
+    return cells.hstack([numbers, fields.alias(FIELDS)])
 
 
 def _split_regular(
@@ -226,8 +236,7 @@ def _split_exactly(rows: bytes, first_line: int, layout: _Layout, spaced: bool) 
     width, line, records = len(layout.header), first_line, []
     try:
         for row in reader:
-            if any(map(str.strip, row)):
-                records.append((row, line))
+            records.append((row, line))
             line = first_line + reader.line_num
     except csv.Error as error:
         raise BetahatError(
@@ -235,7 +244,8 @@ def _split_exactly(rows: bytes, first_line: int, layout: _Layout, spaced: bool) 
             f'({error}); close it, and write a quote inside quotes as ""'
         ) from error
     # A separator that closes every row is a habit; on some rows only, it means shifted cells.
-    if all(len(row) > width and not "".join(row[width:]).strip() for row, _ in records):
+    filled = (row for row, _ in records if any(map(str.strip, row)))
+    if all(len(row) > width and not "".join(row[width:]).strip() for row in filled):
         records = [(row[:width], line) for row, line in records]
     padded = [(*row[:width], *[""] * (width - len(row)), line, len(row)) for row, line in records]
     block = pl.DataFrame(padded, block_schema(width), orient="row")

@@ -17,6 +17,8 @@ class Form:
 POINT, COMMA = Form("number", "."), Form("number", ",")
 BOOLEAN, TEXT = Form("boolean"), Form("text")
 ISO_DATE = Form("date", "%Y-%m-%d")
+QUOTED_NA = "NA\u2060"  # a cell that was written "NA", in quotes; the joiner is invisible
+FIRST_YEAR = 1970  # of the hundred that two digits stand for, unless a style ends "from 1930"
 
 _SPACERS = " '’\u00a0\u202f\u2009"  # between thousands, under either decimal mark
 _MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-zA-Z]*"
@@ -58,6 +60,12 @@ def date_forms(cell: str) -> list[Form]:
     return [Form("date", style) for style in next(shapes, [])]
 
 
+def century_of(style: str) -> tuple[str, int | None]:
+    """A date's format, and the earliest year that it names, as in "%d/%m/%y from 1930"."""
+    told = re.fullmatch(r"(.*) from (\d{4})", style)
+    return (told[1], int(told[2])) if told else (style, None)
+
+
 def parse(cells: pl.Series, form: Form) -> pl.Series:
     """The values of stripped cells, with null for each that is not in this form."""
     if form.kind == "number":
@@ -84,6 +92,7 @@ def _parse_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 
 def _parse_dates(cells: pl.Series, style: str) -> pl.Series:
     """Cells may add a time, each in its own way. Those with an offset are moved to UTC."""
+    style, first_year = century_of(style)
     timed = not re.search("%[HITRs+]", style) and cells.str.contains(":", literal=True).any()
     dates = pl.repeat(None, len(cells), dtype=pl.Datetime("us"), eager=True).alias(cells.name)
     for time in _TIMES if timed else [""]:
@@ -95,5 +104,8 @@ def _parse_dates(cells: pl.Series, style: str) -> pl.Series:
         dates = dates.fill_null(parsed.dt.replace_time_zone(None))
         if dates.null_count() == cells.null_count():
             break
+    if "%y" in style:
+        year, first = dates.dt.year(), first_year or FIRST_YEAR
+        dates = dates.dt.offset_by(((year - first) % 100 + first - year).cast(pl.String) + "y")
     # %Y would read "24" as the year 24.
     return dates.set(~dates.dt.year().is_between(1000, 9999).fill_null(True), None)

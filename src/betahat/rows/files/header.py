@@ -67,8 +67,12 @@ class _Header:
         if not found:
             known = [cell.strip() for cell in self.cells if cell.strip()]
             hint = suggestion(name, known)
-            if len(known) == 1 and len(known[0]) > len(name) + 2:
-                hint = f"its only column is {known[0][:80]!r}; if that is several, give sep="
+            if len(known) == 1 and (gap := re.search(r"[^\w.\"']", known[0])):
+                hint = (
+                    f"its only column is {known[0][:80]!r}; if that is several, give sep={gap[0]!r}"
+                )
+            elif len(known) == 1 and hint[-1] != "?":
+                hint += "; if that is only a title, give sep="
             raise BetahatError(f"{self.file} has no column {name!r}; {hint}")
         return found[0]
 

@@ -43,8 +43,9 @@ def table(
         encoding: Any of Python's text encodings.
         skip: How many lines to ignore above the header.
         sheet: A workbook's sheet, by name or by position from 0.
-        na_values: More spellings of a missing value, such as -999, for every column.
-        date_format: How dates are written, such as "%d/%m/%Y".
+        na_values: Spellings of a missing value, such as -999, for every column. In columns of
+            text they replace the usual ones, so "" keeps a level NA.
+        date_format: How dates are written, such as "%d/%m/%Y" or "%d/%m/%y from 1930".
         scheduler: The address of a Dask scheduler, whose workers then make the passes.
     """
     if not isinstance(path, str | os.PathLike):

@@ -15,6 +15,7 @@ from betahat.rows.files.ahead import ahead
 from betahat.rows.files.batches import Batches, Places, Store
 from betahat.rows.files.columns import Reading, column_notes
 from betahat.rows.files.delimited import open_stream, open_text
+from betahat.rows.files.forms import QUOTED_NA
 from betahat.rows.files.header import all_columns, choose_columns
 from betahat.rows.files.options import Table
 from betahat.rows.files.parquet import read_parquet, verbatim_parquet
@@ -50,7 +51,7 @@ class _Pass:
         for block in chain([first], ahead(rest)):
             self._add(block)
             if not numeric_marks:
-                self.shortcut = Shortcut.after(self.surveys, self.readings)
+                self.shortcut = Shortcut.after(self.surveys, self.readings, first.labels)
 
     def shortcut_at(self, positions: Mapping[str, int]) -> Shortcut:
         return self.shortcut.by_position(positions)
@@ -92,7 +93,8 @@ def read(table: Table, wanted: Wanted) -> Batches:
     found, notes = choose_columns([(sheet.name, sheet.header) for sheet in sheets], wanted)
     notes += [note for sheet in sheets for note in sheet.notes]
     text, done = Text(sheets, found, table, wanted), _Pass()
-    blocks = text.blocks(notes, done.shortcut_at)
+    left_out: list[Note] = []
+    blocks = text.blocks(left_out, done.shortcut_at)
     first = next(blocks)
     decide = text.decider(first)
     done.readings = decide(first.surveys)
@@ -104,12 +106,14 @@ def read(table: Table, wanted: Wanted) -> Batches:
         done.run(next(blocks), blocks)
     store, places = done.store, done.places
     store.close()
-    if done.sums.end_in_totals():
+    for note in left_out if wanted.predicting else ():
+        warn(note.message)
+    if done.sums.end_in_totals() and not wanted.predicting:
         raise BetahatError(
             f"{places(places.rows - 1)} holds the sums of the rows above it; "
             "delete it, or if it is data, move it up"
         )
-    notes += [*column_notes(surveys, readings), *filter(None, [done.subtotal])]
+    notes += [*left_out, *column_notes(surveys, readings, table), *filter(None, [done.subtotal])]
     return Batches(tuple(readings), store.loaders, store.lengths, tuple(notes), places)
 
 
@@ -123,8 +127,9 @@ def read_verbatim(table: Table, wanted: Wanted) -> Iterator[pl.DataFrame]:
     names, found = all_columns([sheet.header for sheet in sheets])
     for block in Text(sheets, found, table, wanted).blocks([]):
         absent = pl.repeat(None, block.rows.height, dtype=pl.String, eager=True)
+        rows = block.rows.with_columns(pl.col(pl.String).replace(QUOTED_NA, "NA"))
         at = block.positions
-        yield pl.DataFrame({n: block.rows[:, at[n]] if n in at else absent for n in names})
+        yield pl.DataFrame({n: rows[:, at[n]] if n in at else absent for n in names})
 
 
 def read_stream(stream: BinaryIO, table: Table, wanted: Wanted) -> Iterator[pl.DataFrame]:

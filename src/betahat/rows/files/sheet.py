@@ -1,7 +1,7 @@
 """A table of untyped cells, and which rows are data rather than blanks, totals or footers."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,11 @@ import polars as pl
 
 from betahat.errors import BetahatError
 from betahat.notes import Note
-from betahat.rows.files.header import named_width
+from betahat.rows.files.forms import DATE_LIKE
+from betahat.rows.files.header import choose_columns, named_width
 from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.files.totals import TOTAL, is_total
+from betahat.rows.wanted import Wanted
 
 # A block is a frame of columns "0", "1", ..., text unless a shortcut parsed them, and these two.
 LINE = "line"
@@ -47,47 +49,88 @@ class Sheet:
 
 
 def data_blocks(
-    sheet: Sheet, levels: Collection[str], shortcut: Callable[[], Shortcut], notes: list[Note]
+    sheet: Sheet, wanted: Wanted, shortcut: Callable[[], Shortcut], notes: list[Note]
 ) -> Iterator[pl.DataFrame]:
     """The sheet's blocks with only their data rows. What is left out goes into `notes`.
 
     Rows that look like a footer are held back, and are data after all if more data follows.
     """
-    held = pl.DataFrame(schema=block_schema(len(sheet.header)))
+    width, least = len(sheet.header), named_width(sheet.header)
+    held = pl.DataFrame(schema=block_schema(width))
     opening: list[pl.DataFrame] = []
+    skipped: list[int] = []
     for piece in sheet.pieces():
         whole = pl.concat([held, piece(Shortcut())]) if held.height else piece(shortcut())
-        block, held = _data_and_footer(whole, opening, levels)
+        block, held = _data_and_footer(whole, opening, sheet, wanted)
         if block.height < whole.height and set(whole.dtypes[:-2]) != {pl.String}:
             # Only their text can tell that rows are not data.
-            block, held = _data_and_footer(piece(Shortcut()), opening, levels)
-        wrong = ~block[FIELDS].is_between(named_width(sheet.header), len(sheet.header))
-        sound = block.head(wrong.arg_max() or 0) if wrong.any() else block
-        if sound.height:  # a stream learns the rows before a bad one
+            whole = piece(Shortcut())
+            block, held = _data_and_footer(whole, opening, sheet, wanted)
+        sound, above = block, whole.head(whole.height - held.height)
+        if wanted.predicting and block.height < above.height:
+            # An empty line is a record only in a file of one column; ",," always is.
+            empty = (
+                (above[FIELDS] < least) & ~above[LINE].is_in(block[LINE].implode()) & (width > 1)
+            )
+            skipped.extend(above[LINE].filter(empty))
+            sound = above.filter(~empty)
+        wrong = block.filter(~block[FIELDS].is_between(least, width))
+        if wrong.height:  # a stream learns the rows before a bad one
+            sound = sound.filter(sound[LINE] < wrong[LINE][0])
+        if sound.height:
             opening = opening or [sound]
             yield sound
-        if wrong.any():
-            raise _wrong_width(block.row(sound.height), sheet)
-    for *cells, line, _ in held.rows():
+        if wrong.height:
+            raise _wrong_width(wrong.row(0), sheet)
+    footer = _without_blanks(held)
+    if wanted.predicting and footer.is_empty():
+        if (records := held.filter(held[FIELDS] >= least)).height:
+            yield records
+        skipped.extend(held[LINE].filter(held[FIELDS] == 0) if width == 1 else ())
+    notes += _left_out(skipped, footer, sheet)
+
+
+def _left_out(blank_lines: list[int], footer: pl.DataFrame, sheet: Sheet) -> Iterator[Note]:
+    if blank_lines:
+        more = f" and {len(blank_lines) - 1:,} more" if blank_lines[1:] else ""
+        yield Note("blank_line", f"Left out {sheet.place(blank_lines[0])}{more} as blank.")
+    for *cells, line, _ in footer.rows():
         filled = _filled(cells)
         label = next((cell for cell in filled if re.match(TOTAL, cell)), filled[0])
         code, what = ("totals_row", "totals") if len(filled) > 1 else ("footer", "a footer")
-        notes.append(Note(code, f"Left out {sheet.place(line)} as {what}: {label[:60]!r}."))
+        yield Note(code, f"Left out {sheet.place(line)} as {what}: {label[:60]!r}.")
 
 
 def _data_and_footer(
-    block: pl.DataFrame, opening: list[pl.DataFrame], levels: Collection[str]
+    whole: pl.DataFrame, opening: list[pl.DataFrame], sheet: Sheet, wanted: Wanted
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
-    block = _without_blanks(block)
+    """The data without its blank rows, and all that is below the last of it."""
+    block = _without_blanks(whole)
     end = block.height
     while end > max(0, block.height - _MOST_FOOTER_ROWS):
         *values, _, fields = block.row(end - 1)
         cells = [None if value is None else str(value) for value in values]
         above = [block.head(end - 1), *opening]
-        if not (is_total(cells, above, levels) or _is_remark(cells, fields)):
+        closing = is_total(cells, above, wanted.levels.values()) or _is_remark(cells, fields)
+        if not closing or (wanted.predicting and _has_inputs(cells, fields, sheet, wanted)):
             break
         end -= 1
-    return block.head(end), block.slice(end)
+    last = whole[LINE].search_sorted(block[LINE][end - 1], "right") if end else 0
+    return block.head(end), whole.slice(last) if wanted.predicting else block.slice(end)
+
+
+def _has_inputs(cells: list[str | None], fields: int, sheet: Sheet, wanted: Wanted) -> bool:
+    """Whether a model could predict this row."""
+    (positions,), _ = choose_columns([(sheet.name, sheet.header)], wanted)
+
+    def is_usable(name: str, cell: str) -> bool:
+        if name in wanted.text:
+            return cell in wanted.levels.get(name, ())
+        return bool(re.search(rf"^[-+−]?[.,]?\d|{DATE_LIKE}|^(?i:true|false)$", cell))
+
+    return fields >= named_width(sheet.header) and all(
+        is_usable(name, (cells[at] or "").strip()) for name, at in positions.items()
+    )
 
 
 def _filled(cells: Iterable[str | None]) -> list[str]:

@@ -12,7 +12,7 @@ import polars as pl
 
 from betahat.rows.files.columns import Reading
 from betahat.rows.files.forms import COMMA, POINT, Form
-from betahat.rows.files.survey import Survey, is_huge
+from betahat.rows.files.survey import Survey
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,20 @@ class Shortcut:
     decimal: Form = POINT
 
     @classmethod
-    def after(cls, surveys: Mapping[str, Survey], readings: Mapping[str, Reading]) -> "Shortcut":
-        """For the columns that have one decimal mark or none, and one missing mark or none."""
+    def after(
+        cls, surveys: Mapping[str, Survey], readings: Mapping[str, Reading], labels: frozenset[str]
+    ) -> "Shortcut":
+        """For the columns that have one decimal mark or none, and one missing mark or none.
+
+        Not for labels, whose spelling matters.
+        """
         commas = any(survey.fits("number") == [COMMA] for survey in surveys.values())
         decimal = COMMA if commas else POINT
         dtypes: dict[str, type[pl.DataType]] = {}
         marks = {}
         for name, survey in surveys.items():
             form, spellings = readings[name].form, set(survey.marks) - {""}
-            if form.kind != "number" or survey.fits("date") or len(spellings) > 1:
+            if form.kind != "number" or survey.fits("date") or len(spellings) > 1 or name in labels:
                 continue
             if survey.plain == survey.whole == survey.present > 0:
                 dtypes[name] = pl.Int64
@@ -54,4 +59,4 @@ def parsed_survey(values: pl.Series, form: Form) -> Survey:
     if values.dtype == pl.Int64:
         return Survey(count, Counter({POINT: count, COMMA: count}), count, count, count)
     plain = count if form == POINT else 0
-    return Survey(count, Counter({form: count}), plain, 0, count, is_huge(values))
+    return Survey(count, Counter({form: count}), plain, 0, count)

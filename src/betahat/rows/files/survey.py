@@ -3,18 +3,17 @@
 import math
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import cast
 
 import polars as pl
 
 from betahat.rows.files import forms
-from betahat.rows.files.forms import BOOLEAN, COMMA, ISO_DATE, POINT, Form
+from betahat.rows.files.forms import BOOLEAN, COMMA, ISO_DATE, POINT, QUOTED_NA, Form
 from betahat.rows.files.options import Table
 
 ERROR_MARKS = frozenset({"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"})
-NA_MARKS = frozenset({"NA", "N/A", "n/a", "NaN", "nan", "<NA>"})
+NA_MARKS = frozenset({"NA", QUOTED_NA, "N/A", "n/a", "NaN", "nan", "<NA>"})
 # Missing among numbers and dates, but possibly levels among text.
 MARKS = ERROR_MARKS | NA_MARKS | {
     *("na", "n.a.", "N.A.", "NAN", "-nan", "NaT", "null", "NULL", "Null", "None", "none"),
@@ -33,8 +32,11 @@ class Survey:
     plain: int = 0  # numbers as a program writes them
     whole: int = 0  # integers, and dates without a time
     alike: int = 0  # cells that look like numbers or dates, such as "$12", even if none parses
-    huge: int = 0  # blocks with a number whose last digits a float loses
     marks: Counter[str] = field(default_factory=Counter)
+    # Only of labels, where a number could lose what tells two apart:
+    huge: int = 0  # cells whose last digits a float loses
+    codes: int = 0  # cells such as 007 and 12E3
+    decimals: Counter[str] = field(default_factory=Counter)  # each spelling, such as 1.10
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(**{name: mine + getattr(other, name) for name, mine in vars(self).items()})
@@ -43,10 +45,6 @@ class Survey:
         """The forms of this kind that every present cell is in."""
         counts = self.fitting.items()
         return [form for form, count in counts if form.kind == kind and count == self.present]
-
-
-def is_huge(numbers: pl.Series) -> bool:
-    return cast(float, numbers.max() or 0) >= 2**53
 
 
 def among(cells: pl.Series, texts: frozenset[str] | set[str]) -> pl.Series:
@@ -128,15 +126,24 @@ class Cells:
         marks = set(self.marks)
         return self.others.filter(~among(self.others["text"], marks)) if marks else self.others
 
-    def survey(self) -> Survey:
+    def survey(self, label: bool = False) -> Survey:
+        survey = self._survey()
+        if not label or not survey.fits("number"):
+            return survey
+        distinct = tidy(self.raw.drop_nulls().unique())
+        huge = int((distinct.cast(pl.Float64, strict=False).fill_nan(None).abs() >= 2**53).sum())
+        codes = int(distinct.str.contains(r"^[-+]?0\d|^\d+[eE]\d+$").sum())
+        decimals = distinct.filter(distinct.str.contains(r"[.,]\d*[1-9]"))
+        return replace(survey, huge=huge, codes=codes, decimals=Counter(decimals))
+
+    def _survey(self) -> Survey:
         plain, words = self.plain.count(), self.words
         whole = plain if self.plain.dtype == pl.Int64 else 0
         fitting = Counter({POINT: plain, COMMA: whole or self._plain_in(COMMA)})
         if style := self.table.date_format:
             fitting[Form("date", style)] = self._plain_in(Form("date", style))
-        huge = plain > whole and is_huge(self.plain)
         if words.is_empty():
-            return Survey(plain, +fitting, plain, whole, plain, huge, self.marks)
+            return Survey(plain, +fitting, plain, whole, plain, self.marks)
         text, counts = words["text"], words["count"]
         candidates = self._candidates(text)
         for form in candidates:
@@ -151,7 +158,7 @@ class Cells:
             pattern = forms.DECORATED if varied else forms.BOUND
             decorated = text.str.contains(pattern) if varied or plain else dated
             alike += int(counts.filter(dated | decorated).sum())
-        return Survey(present, +fitting, plain, whole, alike, huge, self.marks)
+        return Survey(present, +fitting, plain, whole, alike, self.marks)
 
     def _plain_in(self, form: Form) -> int:
         """How many plain numbers are also in this form; 0 as soon as a few show it hopeless."""

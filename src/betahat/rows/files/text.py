@@ -28,6 +28,7 @@ class Block:
     sheet: Sheet
     positions: Mapping[str, int]
     table: Table
+    labels: frozenset[str]
 
     @cached_property
     def columns(self) -> dict[str, pl.Series]:
@@ -43,7 +44,7 @@ class Block:
 
     @cached_property
     def surveys(self) -> dict[str, Survey]:
-        return {name: cells.survey() for name, cells in self.cells.items()}
+        return {name: cells.survey(name in self.labels) for name, cells in self.cells.items()}
 
     def unused_surveys(self) -> list[Survey]:
         unused = set(range(len(self.sheet.header))) - set(self.positions.values())
@@ -92,15 +93,14 @@ class Text:
         self, notes: list[Note], shortcut: Callable[[Mapping[str, int]], Shortcut] = _no_shortcut
     ) -> Iterator[Block]:
         """The data of all the sheets in turn; one empty block if there is none."""
-        levels = {level for trained in self.wanted.levels.values() for level in trained}
         empty = True
         for sheet, at in zip(self.sheets, self.found):
-            for rows in data_blocks(sheet, levels, partial(shortcut, at), notes):
+            for rows in data_blocks(sheet, self.wanted, partial(shortcut, at), notes):
                 empty = False
-                yield Block(rows, sheet, at, self.table)
+                yield Block(rows, sheet, at, self.table, self.wanted.labels)
         if empty:
             nothing = pl.DataFrame(schema=block_schema(len(self.sheets[0].header)))
-            yield Block(nothing, self.sheets[0], self.found[0], self.table)
+            yield Block(nothing, self.sheets[0], self.found[0], self.table, self.wanted.labels)
 
     def decider(self, first: Block) -> Callable[[Mapping[str, Survey]], Readings]:
         unused, semicolons = cache(first.unused_surveys), first.sheet.sep == ";"

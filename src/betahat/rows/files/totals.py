@@ -1,9 +1,13 @@
 """Telling a row of totals from data: by its label, or else by its sums."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
+import numpy as np
 import polars as pl
+
+from betahat.arrays import Array
+from betahat.rows.files.forms import COMMA, POINT, QUOTED_NA, parse
 
 _WORD = "((grand|sub)[ -]?)?(totals?|totale|totaal|sum|summe|suma|gesamt|gesamtsumme)"
 TOTAL = rf"(?i)^{_WORD}\s*:?$"
@@ -11,16 +15,17 @@ _STATISTIC = r"(?i)^(mean|average|median)\s*:?$"
 _SPREAD = r"(?i)^(sd|std|min|max)\s*:?$"  # only below a statistic: SD is also a state
 # "Total sales", a spreadsheet's "East Total", or the margin of a pivot table.
 _SUBTOTAL = rf"^(All|Overall)$|(?i)^\s*{_WORD}\b| total\s*$"
+_NAME = r"(?i)^(total|suma?|average|median)$"  # also a firm, a person or a grade
+_LETTERS = r"[^\W\d_]{2}"
+_COLUMNS_TRIED = 50
 
 
 def is_total(
-    cells: Sequence[str | None], above: list[pl.DataFrame], levels: Collection[str]
+    cells: Sequence[str | None], above: list[pl.DataFrame], levels: Iterable[Collection[str]]
 ) -> bool:
-    """The row's one word is "Total" or the like, and is not a level of its column."""
-    words = [
-        (at, cell) for at, cell in enumerate(cells) if cell and re.search(r"[^\W\d_]{2}", cell)
-    ]
-    words = [(at, cell) for at, cell in words if cell.strip() not in ("NA", "NaN")]
+    """The row's one word is "Total" or the like, and is not just another name in its column."""
+    words = [(at, cell) for at, cell in enumerate(cells) if cell and re.search(_LETTERS, cell)]
+    words = [(at, cell) for at, cell in words if cell.strip() not in ("NA", QUOTED_NA, "NaN")]
     if len(words) != 1 or sum(rows.height for rows in above) < 2:
         return False
     at, cell = words[0]
@@ -29,11 +34,52 @@ def is_total(
         re.match(_SPREAD, label)
         and above[0]["0"].tail(4).cast(pl.String).str.contains(_STATISTIC).any()
     )
-    return (
-        bool(re.match(TOTAL, label) or (at == 0 and statistic))
-        and label not in levels
-        and not any((rows[str(at)].cast(pl.String) == cell).any() for rows in above)
+    if not (re.match(TOTAL, label) or (at == 0 and statistic)):
+        return False
+    names = pl.concat(rows[str(at)].cast(pl.String) for rows in above)
+    if (names == cell).any() or any(label in trained for trained in levels):
+        return False
+    could_be_name = (
+        re.match(_NAME, label)
+        and 2 * names.str.contains(_LETTERS).sum() > len(names)
+        and not names.str.contains(f"{_SUBTOTAL}|{_STATISTIC}").any()
     )
+    return not could_be_name or _could_sum_up(cells, above, bool(statistic))
+
+
+def _could_sum_up(cells: Sequence[str | None], above: list[pl.DataFrame], average: bool) -> bool:
+    """False if the row has numbers, and none is its column's total or average.
+
+    Of a large file, `above` is only the first and last blocks: that still bounds a total.
+    """
+    tried = 0
+    for at, cell in enumerate(cells):
+        if tried == _COLUMNS_TRIED or not cell or not re.search(r"[1-9]", cell):
+            continue
+        text = pl.concat([*(rows[str(at)].cast(pl.String) for rows in above), pl.Series([cell])])
+        values = max(
+            (parse(text.str.strip_chars(), f) for f in (POINT, COMMA)), key=pl.Series.count
+        )
+        value, others = values[-1], values[:-1].drop_nulls().to_numpy()
+        if value is None or len(others) < 2:
+            continue
+        tried += 1
+        if _is_average(value, others) if average else _is_sum(value, others):
+            return True
+    return not tried
+
+
+def _is_sum(value: float, others: Array) -> bool:
+    """Rows may have been rounded or left out, so a total may be a little less, or any more."""
+    total = others.sum()
+    if others.min() < 0 < others.max():
+        return abs(value) > abs(others).max() or abs(value - total) <= 0.05 * abs(total)
+    return abs(value) > max(abs(others).max(), 0.95 * abs(total))
+
+
+def _is_average(value: float, others: Array) -> bool:
+    gap = min(abs(value - others.mean()), abs(value - np.median(others)))
+    return bool(gap <= 0.1 * np.ptp(others))
 
 
 def first_subtotal(cells: pl.Series) -> int | None:
