@@ -248,7 +248,7 @@ def with_cell(values, value):
     [
         (lambda X, y: {"X": with_cell(X, np.nan)}, "column 'x1' is NaN in row 412"),
         (lambda X, y: {"y": with_cell(y, np.inf)}, r"y is infinite \(inf\) in row 412"),
-        (lambda X, y: {"counts": with_cell(y * y, -1)}, "counts can't be negative.* row 412"),
+        (lambda X, y: {"counts": with_cell(np.ones(N), -1)}, "counts can't be negative.* row 412"),
         (lambda X, y: {"counts": with_cell(0 * y, 0.5)}, "whole numbers.* row 412"),
         (lambda X, y: {"groups": with_cell(y, np.nan)}, "groups is missing .* row 412"),
         (lambda X, y: {"sample_weight": 0}, "every weight or count is zero"),

@@ -45,7 +45,7 @@ def gradient_descent(terrain: Terrain, start: Array) -> Iterator[Evaluation]:
         if there is None:
             return
         change = there.gradient - here.gradient
-        shorter = (there.point - here.point) @ change / (change @ terrain.steer(change))
+        shorter = float((there.point - here.point) @ change / (change @ terrain.steer(change)))
         here, rate = there, shorter if 0 < shorter < rate / 2 else rate
 
 
@@ -62,7 +62,8 @@ def conjugate_gradient(terrain: Terrain, start: Array) -> Iterator[Evaluation]:
         if there is None:
             return
         before, steered = steered @ here.gradient, terrain.steer(there.gradient)
-        here, multiple = there, max(steered @ (there.gradient - here.gradient) / before, 0.0)
+        change = there.gradient - here.gradient
+        here, multiple = there, max(float(steered @ change / before), 0.0)
 
 
 def newton(terrain: Terrain, start: Array, rate: float | None) -> Iterator[Evaluation]:
