@@ -11,7 +11,7 @@ import numpy as np
 
 from betahat.arrays import Ints
 from betahat.notes import Note
-from betahat.report.text import figure, grid, p_value, paragraph
+from betahat.report.text import figure, grid, interval, p_value, paragraph
 
 MOST_ROWS = 24
 
@@ -91,14 +91,12 @@ class Summary:
             columns["posterior SD" if posterior else "std. error"] = [
                 figure(v, 3) for v in values["std_error"]
             ]
-        scale = _exp if self.overview.classes else float
-        if self.overview.classes:
-            columns["odds ratio"] = [figure(_exp(value), 3) for value in values["estimate"]]
-        ends = [
-            (figure(scale(a), 3), figure(scale(b), 3))
-            for a, b in zip(values["lower"], values["upper"])
-        ]
-        columns["95% interval"] = [f"{low} to {high}" if low else "" for low, high in ends]
+        ends = zip(values["lower"], values["upper"])
+        if self.overview.classes:  # the intercept's would be odds, and not a ratio
+            slopes = np.where(values["term"] == "intercept", np.nan, 1)
+            columns["odds ratio"] = list(map(_odds_ratio, slopes * values["estimate"]))
+            ends = zip(map(_exp, slopes * values["lower"]), map(_exp, slopes * values["upper"]))
+        columns["95% interval"] = [interval(low, high) for low, high in ends]
         columns["p-value"] = list(map(p_value, values["p_value"]))
         columns["folds using it"] = ["" if v != v else f"{v:.0%}" for v in values.get("chosen", ())]
         return list(zip(*([name, *cells] for name, cells in columns.items() if any(cells))))
@@ -115,7 +113,7 @@ class Summary:
             what = (
                 f"the log odds that {what} is {overview.classes[-1]!r}"
                 if len(overview.classes) == 2
-                else "a class's log odds"
+                else f"a class's log odds{self._against}"
             )
         sentences.append(
             f"An estimate is the change in {what} per unit of its term, with the others held fixed."
@@ -137,6 +135,18 @@ class Summary:
         figures = self.overview.statistics
         lines = [line(self.overview) for key, line in _FIT_LINES.items() if key in figures]
         return [*self.overview.facts, *filter(None, lines)]
+
+    @cached_property
+    def _reference_class(self) -> list[Any]:
+        """The class whose estimates are all 0, if there is just one."""
+        table = self.overview.coefficients
+        used = {label for label, value in zip(table.get("class", ()), table["estimate"]) if value}
+        unused = [label for label in self.overview.classes if label not in used]
+        return unused if used and len(unused) == 1 else []
+
+    @property
+    def _against(self) -> str:
+        return "".join(f" against {label!r}," for label in self._reference_class)
 
     @property
     def _labels(self) -> list[str]:
@@ -166,14 +176,21 @@ class Summary:
 
     def _omissions(self) -> Iterator[str]:
         zeros = len(self.overview.coefficients["term"]) - len(self._nonzero)
+        if self._reference_class:
+            zeros -= len(self.overview.coefficients["term"]) // len(self.overview.classes)
         if more := len(self._nonzero) - len(self._shown):
             yield f"{more:,} more rows are in coefficients()."
-        if zeros:
+        if zeros > 0:
             yield f"{zeros:,} estimate{' is' if zeros == 1 else 's are'} exactly 0, and not shown."
 
 
 def _exp(value: float) -> float:
     return float(np.exp(value)) if not value > 700 else np.inf
+
+
+def _odds_ratio(estimate: float) -> str:
+    """With digits enough to show how far it is from 1."""
+    return figure(_exp(estimate), 3 + sum(0 < abs(estimate) < 0.1**place for place in range(1, 7)))
 
 
 def _each(value: Any, write: Any = figure) -> str:

@@ -29,6 +29,12 @@ def figure(value: float, digits: int = 4) -> str:
     return f"{value:,.{max(0, digits - 1 - size)}f}"
 
 
+def interval(low: float, high: float) -> str:
+    """With digits enough to tell the ends apart."""
+    digits = 3 + sum(high - low < 0.1**place * abs(high) for place in range(1, 9))
+    return "" if math.isnan(low) else f"{figure(low, digits)} to {figure(high, digits)}"
+
+
 def p_value(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
 
