@@ -264,6 +264,12 @@ def test_one_class_is_refused():
             bh.Logistic().fit(*arguments)
 
 
+def test_a_measurement_is_not_taken_for_classes():
+    x, _ = simulated(50)
+    with pytest.raises(bh.BetahatError, match=r"50 different values.*LeastSquares"):
+        bh.fit("y ~ x", {"x": x[:, 0], "y": x[:, 1]}, bh.Logistic())
+
+
 def test_tall_data_is_not_copied():
     x, y = simulated(400_000, 50)
     tracemalloc.start()

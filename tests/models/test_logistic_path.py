@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import log_loss
+from sklearn.metrics import log_loss, roc_auc_score
 
 import betahat as bh
 from betahat.solvers.likelihood.penalised import path, rotated, scaled
@@ -121,6 +121,10 @@ def test_held_out_errors_equal_refits(p, classes, ratio):
             refit = bh.Logistic(penalty=penalty, l1_ratio=ratio).fit(x[~test], y[~test])
             chances[test] = refit.predict_proba(x[test])
         assert score == pytest.approx(log_loss(y, chances), rel=1e-6)
+        if penalty == model.penalty_:
+            assert model.statistics()["cv_accuracy"] == np.mean(chances.argmax(axis=1) == y)
+            auc = pytest.approx(roc_auc_score(y, chances[:, 1])) if classes == 2 else None
+            assert model.statistics().get("cv_auc") == auc
     assert model.statistics()["cv_error"] == model.path_.scores.min()
     assert "Held-out log loss" in model.summary()
 
@@ -136,6 +140,7 @@ def test_a_file_is_tuned_in_passes_with_the_same_result(tmp_path, monkeypatch):
     model = bh.fit("y ~ a + b + c + C(level)", tmp_path / "all.parquet", lasso)
     assert_allclose(model.path_.scores, expected.path_.scores, rtol=1e-6)
     assert_allclose(model.coef_, expected.coef_, atol=1e-9)
+    assert model.statistics()["cv_auc"] == pytest.approx(expected.statistics()["cv_auc"])
 
 
 def test_a_penalty_of_zero_in_a_list_is_maximum_likelihood():

@@ -132,6 +132,8 @@ def test_separation_can_be_an_error():
         bh.fit("y ~ x + region", data, bh.Logistic(firth=False))
     with pytest.raises(bh.BetahatError, match=r"separation.*penalty_factors"):
         bh.fit("y ~ x + region", data, bh.Logistic(penalty=0.1, penalty_factors={"region": 0}))
+    with pytest.raises(bh.BetahatError, match=r"separation.*penalty is 0"):
+        bh.fit("y ~ x + region", data, bh.Logistic(penalty=[0, 0.1]))
 
 
 @pytest.mark.parametrize("classes", [2, 3])

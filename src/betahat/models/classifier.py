@@ -119,7 +119,7 @@ def block_probabilities(result: Result, block: Block) -> Array:
 def block_residuals(result: Result, block: Block) -> Array:
     """For each score, whether the row is of its class, less the probability of that."""
     residuals = -block_probabilities(result, block)
-    residuals[np.arange(len(block)), block.y] += 1
+    residuals[np.arange(len(block)), block.classes] += 1
     return residuals[:, 1:] if residuals.shape[1] == 2 else residuals
 
 
@@ -127,7 +127,7 @@ def class_measures(scores: Array, block: Block) -> dict[str, float]:
     """Log loss, accuracy and, for two classes, the area under the ROC curve."""
     mass, logs = block.weighted(np.ones(len(block))), chances.log_probabilities(scores)
     figures = {
-        "log_loss": -float(np.average(logs[np.arange(len(block)), block.y], weights=mass)),
+        "log_loss": -float(np.average(logs[np.arange(len(block)), block.classes], weights=mass)),
         "accuracy": float(np.average(logs.argmax(axis=1) == block.y, weights=mass)),
     }
     if scores.shape[1] == 1:
@@ -146,7 +146,7 @@ def _bounds(multiple: float, result: Result, block: Block) -> Array:
 def _diagnostics(result: Result, block: Block) -> Array:
     """As R's rstudent and cooks.distance define them for a glm, with weights of mean 1."""
     logs = chances.log_probabilities(predicting.scores(result, block))
-    own = logs[np.arange(len(block)), block.y]
+    own = logs[np.arange(len(block)), block.classes]
     if logs.shape[1] > 2:
         return np.column_stack([np.exp(own), np.sqrt(-2 * own)])
     sign = 2.0 * block.y - 1

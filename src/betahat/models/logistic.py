@@ -22,6 +22,7 @@ from betahat.rows.blocks import Rows
 from betahat.solvers.likelihood.passes import Totals, totals_of
 
 MOST_CLASSES = 1000
+_FEW_CLASSES = 20
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -128,13 +129,20 @@ def _class_totals(rows: Rows, design: AnyDesign) -> Totals:
             f"{name!r} has {len(labels):,} classes, and the limit is {MOST_CLASSES:,}; for a "
             "numeric response use LeastSquares"
         )
+    fractional = any(isinstance(label, float) and not label.is_integer() for label in labels)
+    if len(labels) > _FEW_CLASSES and fractional:
+        raise BetahatError(
+            f"{name!r} has {len(labels):,} different values, such as {labels[1]}, so it looks like "
+            "a "
+            "measurement and not like classes; use LeastSquares"
+        )
     totals = totals_of(rows)
-    if len(present := np.flatnonzero(totals.by_class)) < 2:
+    if len(present := np.flatnonzero(totals.by_class).tolist()) < 2:
         raise BetahatError(
             f"{name!r} has only one class ({listing(labels[at] for at in present)}) in the rows "
             "that are used, and Logistic needs at least two"
         )
-    if len(labels) > 2 and getattr(design, "offsets", ()):
+    if len(labels) > 2 and getattr(design, "offsets", False):
         raise BetahatError(
             "an offset adds to every class's score alike, so with more than two classes it has no "
             "effect; make it an ordinary term"

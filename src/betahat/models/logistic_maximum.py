@@ -49,7 +49,9 @@ def maximum_likelihood(
     return _firth_result(problem, found.point, rows, design, kind)
 
 
-def require_overlap(rows: Rows, totals: Totals, design: AnyDesign, columns: Ints) -> None:
+def require_overlap(
+    rows: Rows, totals: Totals, design: AnyDesign, columns: Ints, setting: str
+) -> None:
     """No penalty on the other columns can keep the fit finite if these separate the classes."""
     if not totals.by_class.all() or (rows.n_classes - 1) * len(columns) > MOST_COLUMNS:
         return
@@ -58,8 +60,8 @@ def require_overlap(rows: Rows, totals: Totals, design: AnyDesign, columns: Ints
     if (directions := separation.open_directions(problem, found)) is not None:
         cause = _cause(problem, found, directions, design)
         raise BetahatError(
-            f"{cause} (separation), so the fit has no finite answer while penalty_factors is 0 "
-            "there; make it positive"
+            f"{cause} (separation), so the fit has no finite answer where {setting} is 0; make "
+            "it positive"
         )
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import Array, Ints, Mask
 from betahat.errors import BetahatError
+from betahat.models.checks import CHECKED_ROWS
+from betahat.models.classifier import class_measures
 from betahat.models.inputs import AnyDesign
 from betahat.models.logistic_maximum import fit_figures, require_overlap
 from betahat.models.penalties import (
@@ -20,24 +22,28 @@ from betahat.models.penalties import (
     penalty_factors,
     penalty_grid,
 )
+from betahat.models.predicting import scores
 from betahat.models.result import Result
-from betahat.models.settings import is_auto
 from betahat.models.tuning import Tuning, is_fixed, tune
 from betahat.models.validation import Validation, cross_validate
 from betahat.notes import Note
 from betahat.report.text import figure
-from betahat.rows.blocks import Rows
+from betahat.rows.blocks import Block, Rows, spread_index, take_chosen
 from betahat.rows.folds import Folds, make_folds
+from betahat.rows.matrix import Matrix
 from betahat.solvers.likelihood.passes import Totals
 from betahat.solvers.likelihood.penalised.path import PathSolver, Penalty
 from betahat.solvers.likelihood.penalised.rotated import path_solver
 from betahat.solvers.likelihood.penalised.scaled import Scaled, in_memory
 from betahat.solvers.likelihood.penalised.scores import ScorePath
+from betahat.solvers.linear import Linear
 
 if TYPE_CHECKING:
     from betahat.models.logistic import Logistic
 
 _CONVERGED = 1e-6  # a standardised gradient
+_SATURATED = 1e-3  # of the null loss: the rows are fitted, and less penalty only inflates slopes
+_KEPT_NUMBERS = 1 << 25  # in the folds' ridge paths
 _RIDGE_DEPTH = 1e-6
 _THREADED_CELLS = 1 << 15  # below this a fold is mostly Python, which threads only slow down
 
@@ -45,36 +51,72 @@ _THREADED_CELLS = 1 << 15  # below this a fold is mostly Python, which threads o
 def penalised_fit(model: Logistic, rows: Rows, totals: Totals, design: AnyDesign) -> Result:
     factors = penalty_factors(model.penalty_factors, design)
     penalty = Penalty(factors, float(model.l1_ratio), bool(model.standardize))
-    rows = in_memory(rows)
-    solver_for = partial(_solver, penalty, design.intercept)
-    solver = solver_for(rows)
-    if solver.unpenalised.any():
-        require_overlap(rows, totals, design, np.flatnonzero(solver.unpenalised))
+    rows, given = in_memory(rows), given_penalties(model.penalty)
+    solver = _solver(penalty, design.intercept, rows)
+    _require_finite_answers(rows, totals, design, solver, given)
     by_folds = model.choose.startswith("cv") and not is_fixed(model.penalty)
-    folds = _splits(make_folds(rows, model.cv, model.seed), rows) if by_folds else None
+    folds = make_folds(rows, model.cv, model.seed) if by_folds else None
     levels = design.intercept * (rows.n_classes - 1)
 
     def judge(values: Array, path: ScorePath) -> Validation | tuple[Array, Array]:
-        if folds is None:
-            return 2 * totals.rows * path.losses, levels + _freedom(model, solver, path, values)
-        return cross_validate(
-            folds,
-            lambda train: solver_for(train).solve(values),
-            ScorePath.summed_losses,
-            keep_paths=bool(penalty.l1_ratio),
-            side_by_side=rows.whole is not None and rows.whole.x.dense.size > _THREADED_CELLS,
-        )
+        if folds:
+            return _validated(folds, rows, penalty, design.intercept, values)
+        return 2 * totals.rows * path.losses, levels + _freedom(model, solver, path, values)
 
-    given = given_penalties(model.penalty)
-    values, grow = (_grid(solver, rows), deeper) if given is None else (given, None)
-    tuning = tune(values, solver.solve, judge, model.choose, totals.rows, grow)
+    if given is None:
+        tuning = _tuned_on_a_grid(solver, judge, model.choose)
+    else:
+        tuning = tune(given, solver.solve, judge, model.choose, totals.rows)
     result = _result(solver, tuning, totals, levels)
     if is_fixed(model.penalty):
         result.facts = (f"Penalty: {model.penalty:g}, as given.",)
     else:
-        _add_choice(result, tuning, automatic=is_auto(model.penalty))
+        _add_choice(result, tuning, automatic=given is None)
+    if folds and tuning.validation and (paths := tuning.validation.paths):
+        fits = [path.linear(tuning.chosen) for path in paths]
+        result.statistics |= _held_out_measures(fits, folds)
+        if penalty.l1_ratio:
+            result.chosen = np.mean([fit.params[1:].any(axis=1) for fit in fits], axis=0)
     result.facts += _described(result, penalty, totals)
     return result
+
+
+def _require_finite_answers(
+    rows: Rows, totals: Totals, design: AnyDesign, solver: PathSolver, given: Array | None
+) -> None:
+    if solver.unpenalised.any():
+        require_overlap(rows, totals, design, np.flatnonzero(solver.unpenalised), "penalty_factors")
+    if given is not None and not given[-1]:
+        if rows.n_columns > rows.n_rows:
+            raise BetahatError("with more columns than rows, every penalty must be above 0")
+        require_overlap(rows, totals, design, np.arange(rows.n_columns), "penalty")
+
+
+def _tuned_on_a_grid(solver: PathSolver, judge: Any, choose: str) -> Tuning[ScorePath]:
+    totals, least_losses = solver.problem.totals, []
+
+    def solve(values: Array) -> ScorePath:
+        path = solver.solve(values)
+        least_losses.append(path.losses[-1])
+        return path
+
+    def grow(values: Array) -> Array | None:
+        return deeper(values) if least_losses[-1] > _SATURATED * totals.entropy else None
+
+    return tune(_grid(solver), solve, judge, choose, totals.rows, grow)
+
+
+def _validated(
+    folds: Folds, rows: Rows, penalty: Penalty, intercept: bool, values: Array
+) -> Validation:
+    held, numbers = rows.whole is not None, len(folds) * len(values) * rows.n_classes
+    return cross_validate(
+        _HeldFolds(folds, rows, folds.cell_of_each_row()) if held else folds,
+        lambda train: _solver(penalty, intercept, train).solve(values),
+        ScorePath.summed_losses,
+        keep_paths=bool(penalty.l1_ratio) or numbers * rows.n_columns <= _KEPT_NUMBERS,
+        side_by_side=held and rows.n_rows * rows.n_columns > _THREADED_CELLS,
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,18 +138,14 @@ class _HeldFolds:
         return self.rows.held(replace(block, weight=weight, count=None)), self.rows.held(test)
 
 
-def _splits(folds: Folds, rows: Rows) -> Folds | _HeldFolds:
-    return folds if rows.whole is None else _HeldFolds(folds, rows, folds.cell_of_each_row())
-
-
 def _solver(penalty: Penalty, intercept: bool, rows: Rows) -> PathSolver:
     return path_solver(Scaled.of(rows, intercept), penalty)
 
 
-def _grid(solver: PathSolver, rows: Rows) -> Array:
+def _grid(solver: PathSolver) -> Array:
     largest = solver.largest_penalty()
     if solver.l1.any() or not largest:
-        return penalty_grid(largest, wide=solver.problem.totals.rows < rows.n_columns)
+        return penalty_grid(largest, wide=solver.problem.totals.rows < len(solver.penalised))
     ridges = solver.l2[1:][solver.penalised]
     return largest * np.geomspace(1, _RIDGE_DEPTH * ridges.min() / ridges.max(), GRID_SIZE)
 
@@ -149,8 +187,27 @@ def _add_choice(result: Result, tuning: Tuning[ScorePath], automatic: bool) -> N
     result.facts = tuple(tuning.facts("penalty", "log loss"))
     if automatic:
         result.notes += tuple(tuning.edge_notes(at == 0, NO_PENALTY))
-    if tuning.validation and (folds := tuning.validation.paths):
-        result.chosen = np.mean([fold.params(at)[:, 1:].any(axis=0) for fold in folds], axis=0)
+
+
+def _held_out_measures(fits: list[Linear], folds: Folds) -> dict[str, float]:
+    """Accuracy and AUC, on spread-out rows that are each scored by the fit that left them out."""
+    rows = folds.rows
+    chosen = spread_index(rows.n_source_rows, CHECKED_ROWS * rows.n_source_rows // rows.n_rows)
+    scored = rows.reduce(partial(_scored_apart, fits, folds.test, chosen))
+    block = Block.stack(scored) if scored else None
+    figures = class_measures(block.x.dense, block) if block else {}
+    return {f"cv_{key}": figures[key] for key in ("accuracy", "auc") if key in figures}
+
+
+def _scored_apart(fits: list[Linear], tests: Mask, chosen: Ints, block: Block) -> list[Block]:
+    """For each fold, its test rows among the chosen, with their scores in place of x."""
+    block = take_chosen(chosen, block)[0]
+    tested = (block.take(np.flatnonzero(test[block.cell])) for test in tests)
+    return [
+        replace(part, x=Matrix(scores(Result(fit, {}), part)))
+        for fit, part in zip(fits, tested)
+        if len(part)
+    ]
 
 
 def _described(result: Result, penalty: Penalty, totals: Totals) -> tuple[str, ...]:

@@ -46,6 +46,11 @@ class Block:
         return self.weight * self.count
 
     @property
+    def classes(self) -> Ints:
+        """y, where it holds the numbers of classes."""
+        return self.y  # type: ignore[return-value]
+
+    @property
     def target(self) -> Array:
         """What is left for a linear model of the mean to explain."""
         return self.y if self.offset is None else self.y - self.offset
@@ -123,9 +128,9 @@ class Rows:
         names = [self.names[column] for column in columns]
         return self.map(lambda block: replace(block, x=block.x.select(columns)), names=names)
 
-    def held(self, block: Block) -> Rows:
+    def held(self, block: Block, least_pieces: int = 1) -> Rows:
         """Rows like these that consist of one block in memory."""
-        step = rows_per_block(len(block), block.x)
+        step = min(rows_per_block(len(block), block.x), -(-len(block) // least_pieces) or 1)
         pieces = [block.take(slice(at, at + step)) for at in range(0, len(block), step)]
         return replace(
             self, pieces=Source.of(pieces), build=as_float, n_rows=len(block), whole=block

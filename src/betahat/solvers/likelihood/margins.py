@@ -53,12 +53,12 @@ def _broken(rows: Rows, basis: Array, multiples: Array) -> Array:
 def _block_broken(basis: Array, multiples: Array, block: Block) -> Array:
     block = replace(block, offset=None)
     scores = scores_of(np.tensordot(multiples, basis, 1), block)
-    margins = scores[block.y, np.arange(len(block))] - scores.max(axis=0)
+    margins = scores[block.classes, np.arange(len(block))] - scores.max(axis=0)
     wrong = np.flatnonzero(margins < -_SLACK)
     wrong = wrong[np.argsort(margins[wrong])[:_ADDED]]
     by_direction, at = scores_of(basis, block.take(wrong)), np.arange(len(wrong))
     rivals = scores[:, wrong].argmax(axis=0)
-    return (by_direction[:, block.y[wrong], at] - by_direction[:, rivals, at]).T
+    return (by_direction[:, block.classes[wrong], at] - by_direction[:, rivals, at]).T
 
 
 def _worst(multiples: Array, first: Array, second: Array) -> Array:
@@ -67,4 +67,4 @@ def _worst(multiples: Array, first: Array, second: Array) -> Array:
 
 
 def _summed_margins(k: int, block: Block) -> Array:
-    return against_columns(k * (block.y == np.arange(k)[:, None]) - 1.0, block.x)
+    return against_columns(k * (block.classes == np.arange(k)[:, None]) - 1.0, block.x)

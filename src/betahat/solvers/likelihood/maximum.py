@@ -10,7 +10,7 @@ from betahat.arrays import Array
 from betahat.rows.blocks import Rows
 from betahat.solvers.conditioning import Conditioned, condition
 from betahat.solvers.likelihood.families import Family, family_for
-from betahat.solvers.likelihood.newton import Minimum, minimise, quasi_newton
+from betahat.solvers.likelihood.newton import Minimum, inverted, minimise, quasi_newton
 from betahat.solvers.likelihood.objective import Likelihood, WithPrior
 from betahat.solvers.likelihood.passes import Totals, totals_of
 from betahat.solvers.linear import Linear
@@ -19,6 +19,7 @@ from betahat.solvers.moments import moments_of
 _LEAST_SAMPLE = 10_000
 _ROWS_PER_PARAM = 20
 _SAMPLE_CELLS = 1 << 22
+_SHARED_CELLS = 1 << 18
 _GUIDE_PRIOR = 0.003  # of the curvature without slopes: keeps a subsample's rare levels finite
 _QUASI_STEPS = 30
 
@@ -44,14 +45,16 @@ def pose(rows: Rows, totals: Totals, intercept: bool, reference: int = 0) -> Pro
     """Aliased columns, and with more than two classes the reference class, are held at 0."""
     family, p = family_for(rows.n_classes), rows.n_columns
     block = rows.spread(_sample_size(rows, family))
-    sample, complete = rows.held(block), len(block) == rows.n_rows
+    # Pieces put the work on the thread pool, which copes with a busy machine as BLAS's own doesn't.
+    pieces = 2 if family.n_scores * block.x.dense.size > _SHARED_CELLS else 1
+    sample, complete = rows.held(block, pieces), len(block) == rows.n_rows
     moments = moments_of(sample)
     found = condition(sample, moments, p, intercept)
     if found.dependencies and not complete:  # the other rows may break them
         moments = moments_of(rows)
         found = condition(rows, moments, p, intercept)
     if found.coordinates.weak is not None or found.coordinates.centre.any():
-        sample = rows.held(found.coordinates.apply_to_block(block))
+        sample = rows.held(found.coordinates.apply_to_block(block), pieces)
         rows = rows.map(found.coordinates.apply_to_block)
     fitted, null = np.ones((family.n_scores, 1 + p), bool), np.zeros((family.n_scores, 1 + p))
     fitted[:, 0], null[:, 0] = intercept, family.levels(totals.shares) - totals.offset / totals.mass
@@ -65,7 +68,7 @@ def pose(rows: Rows, totals: Totals, intercept: bool, reference: int = 0) -> Pro
     metric = guide.among_free(_metric(found, moments.weight, family))
     # Where a pass has to read or build its rows, that outweighs all but a large Hessian.
     width = family.n_scores * block.x.dense.shape[1]
-    dear = width >= (16 if rows.whole is not None and not complete else 150)
+    dear = width >= (32 if rows.whole is not None and not complete else 150)
     return Problem(whole, totals, found, null.take(free), metric, guide, _QUASI_STEPS * dear)
 
 
@@ -81,11 +84,18 @@ def maximise(problem: Problem) -> Minimum:
 
 
 def _guided_start(problem: Problem) -> Array:
-    curvature = problem.totals.shares.min() / 2
+    shares = problem.totals.shares
+    curvature = shares.min() / 2
     guide = WithPrior(problem.sample, problem.null, _GUIDE_PRIOR * curvature * problem.metric)
     # The subsample's optimum is itself about this far from the true one.
     tolerance = 0.1 * len(problem.null) / problem.sample.rows.n_rows
-    found = minimise(guide, problem.null, problem.metric, problem.between, tolerance)
+    start = problem.null
+    if problem.between:  # with equally likely classes, the Hessian there is a multiple of `metric`
+        inverse = inverted((shares.prod() if len(shares) == 2 else shares.mean()) * problem.metric)[
+            0
+        ]
+        start = quasi_newton(guide, guide.at(start), inverse, problem.between, tolerance)
+    found = minimise(guide, start, problem.metric, problem.between, tolerance)
     start = found.last.point + found.step * (found.decrement < 0.1 * found.last.value)
     if not problem.between:
         return start

@@ -129,10 +129,11 @@ def _descend(
 
     A damping of 1 keeps the step to about the size of the scores themselves.
     """
+    assert here.hessian is not None
     while damping < 1e12:
         if damping or guess is here.point:
-            damping, size = damping or 1.0, max(1.0, here.point @ metric @ here.point)
-            unit = np.sqrt(here.gradient**2 @ (1 / metric.diagonal()) / size)
+            damping, size = damping or 1.0, max(1.0, float(here.point @ metric @ here.point))
+            unit = float(np.sqrt(here.gradient**2 @ (1 / metric.diagonal()) / size))
             guess = here.point - inverted(here.hessian + damping * unit * metric)[0] @ here.gradient
         if _no_worse(there := objective.at(guess, hessian=True), here):
             return there, damping / 30 if damping >= 10 else 0.0

@@ -20,6 +20,7 @@ from betahat.solvers.likelihood.families import Family
 
 _TILE_CELLS = 1 << 17  # of a temporary that stays in cache
 _SHORTEST_TILE = 1024
+_SCREENED = 200  # columns: from here it pays to look whether few of them have slopes
 _MANY_PARTS = 8  # from here, one product for all the parts beats a Gram matrix for each
 
 
@@ -64,7 +65,12 @@ def loss_sums(rows: Rows, family: Family, params: Array, order: int) -> tuple[An
 def scores_of(params: Array, block: Block) -> Array:
     """(..., k, n), with the rows' offsets."""
     flat = params.reshape(-1, params.shape[-1])
-    scores = block.x.combined(flat[:, 1:])
+    x, slopes = block.x, flat[:, 1:]
+    if x.dense.shape[1] >= _SCREENED and 8 * len(used := np.flatnonzero(slopes.any(axis=0))) < len(
+        x.dense.T
+    ):
+        x, slopes = x.select(used).compact(), slopes[:, used]
+    scores = x.combined(slopes)
     scores += flat[:, :1]
     if block.offset is not None:
         scores += block.offset
@@ -117,9 +123,12 @@ def _pair_sums(columns: Array, weights: Array) -> Array:
 
 @np.errstate(all="ignore")  # the caller names a cell that is not finite
 def _block_sums(family: Family, params: Array, order: int, block: Block) -> Any:
-    width = params.size // params.shape[-1]
+    if len(block) < 2 * _SHORTEST_TILE:
+        return _tile_sums(family, params, order, block)
+    # A tile of x should still be in cache when it is read again.
+    width = params.size // params.shape[-1] + block.x.dense.shape[1] * (block.x.sparse is None) // 4
     if order == 2:
-        width = 2 * family.n_parts + block.x.dense.shape[1] * (block.x.sparse is None) // 2
+        width = 2 * (width + family.n_parts)
     return merge_all(add, (_tile_sums(family, params, order, t) for t in tiles(block, width)))
 
 

@@ -9,12 +9,13 @@ and a linear program over those few directions says whether they do.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import Array
 from betahat.rows.blocks import Block
 from betahat.solvers.likelihood.families import Family
 from betahat.solvers.likelihood.margins import has_separating_direction
@@ -63,7 +64,7 @@ def wholly_apart(problem: Problem, found: Minimum) -> bool:
     return found.last.value * problem.totals.mass < np.log(2) * problem.totals.least / 2
 
 
-def separates(problem: Problem, columns: Ints) -> bool:
+def separates(problem: Problem, columns: Sequence[int]) -> bool:
     """Whether these columns alone set the classes wholly apart, in the rows that are held."""
     sample = problem.sample
     position = sample.free % (1 + sample.rows.n_columns)

@@ -11,7 +11,10 @@ from betahat.solvers.lasso import active_set
 class LassoModel:
     """Each penalty keeps its own Cholesky factor from step to step, begun from its neighbour's."""
 
-    def __init__(self, hessian: Array, l1: Array, l2: Array) -> None:
+    def __init__(self, hessian: Array, l1: Array, l2: Array, room: Array) -> None:
+        """`room` holds the factors."""
+        size = len(hessian)
+        self._roots = room[: len(l1) * size * (size | 1)].reshape(len(l1), size, -1)
         self._hessian, self._l1, self._l2 = hessian, l1, l2
         self._states: list[active_set.ActiveSet] = []
 
@@ -26,7 +29,9 @@ class LassoModel:
         return targets
 
     def _next_state(self, start: Array) -> active_set.ActiveSet:
-        state = active_set.empty_active_set(len(start))
+        state = active_set.empty_active_set(len(start))._replace(
+            root=self._roots[len(self._states)]
+        )
         if not self._states:
             state.coefs[:] = start
             return state

@@ -6,16 +6,18 @@ the rest. A poor guess costs time, never accuracy.
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from betahat.arrays import Array, Ints, Mask
+from betahat.rows.threads import single_threaded_blas
 from betahat.solvers.likelihood.penalised.matrix_free import settle_without_hessian
 from betahat.solvers.likelihood.penalised.scaled import Scaled
 from betahat.solvers.likelihood.penalised.scores import ScorePath, joined
-from betahat.solvers.likelihood.penalised.settling import MOST_PARAMS, Batch, settle
+from betahat.solvers.likelihood.penalised.settling import MOST_PARAMS, Batch, Workspace, settle
 
 GAP = 5e-8  # as a share of the null loss
 TIGHT_GAP = 1e-11
@@ -24,6 +26,7 @@ _BATCH = 12
 _BATCH_CELLS = 1 << 24  # of the factors that a batch keeps
 _SPAN = 0.4  # the last penalty of a batch over its first; a ridge path bends half as fast
 _ALWAYS_ALL = 64  # params: too few for screening to pay
+_THREADED_PARAMS = 200  # below this, BLAS's threads mostly wait for each other
 _MARGIN = 0.3  # of the fall in the penalty: how far a predicted gradient may be out
 
 
@@ -42,6 +45,7 @@ class PathSolver:
         factors = np.append(0.0, penalty.factors)
         self.l1 = penalty.l1_ratio * factors * unit
         self.l2 = (1 - penalty.l1_ratio) * factors * unit**2
+        self._workspace = Workspace()
         self._varies = problem.factor[1:] > 0
         self.unpenalised = self._varies & (penalty.factors == 0)
         self.penalised = self._varies & (penalty.factors > 0)
@@ -97,7 +101,8 @@ class PathSolver:
         return max(0.0, float(trace - used[0, 0] * max(1, self._k - 1)))
 
     def _with_stones(self, penalties: Array, gap: float) -> tuple[Array, Array, Ints]:
-        steps, given = penalties, np.arange(len(penalties))
+        steps = penalties
+        given: Ints = np.arange(len(penalties))
         if self.l1.any():
             from betahat.solvers.lasso.path import with_stepping_stones
 
@@ -109,7 +114,8 @@ class PathSolver:
     def _batch_size(self, steps: Array, last: Array) -> int:
         span = _SPAN if self.l1.any() else _SPAN**2
         near = np.count_nonzero(steps[:_BATCH] > span * steps[0])
-        return int(max(1, min(near, _BATCH_CELLS // (1 + np.count_nonzero(last)) ** 2 + 3)))
+        affordable = 3 + _BATCH_CELLS // (1 + int(np.count_nonzero(last))) ** 2
+        return max(1, min(int(near), affordable))
 
     def _advance(self, known: list[tuple[float, Array, Array]], steps: Array, gaps: Array) -> Batch:
         """Go on from the latest solutions, along the line through the first and last of them."""
@@ -129,8 +135,9 @@ class PathSolver:
         """The other columns whose gradients exceed this penalty, the most urgent only."""
         if not self.l1.any() or self._k * len(held) <= _ALWAYS_ALL:
             return self._varies & ~held
-        sizes = abs(gradients).reshape(-1, self._k, len(self.l1)).max(axis=1)
-        excess = (sizes - np.reshape(level, (-1, 1)) * self.l1).max(axis=0)[1:]
+        sizes = abs(gradients).reshape(-1, self._k, len(self.l1))
+        sizes -= np.reshape(level, (-1, 1, 1)) * self.l1
+        excess = sizes.max(axis=(0, 1))[1:]
         wanted = np.flatnonzero((excess > 0) & self._varies & ~held)
         chosen = np.zeros_like(held)
         chosen[wanted[np.argsort(-excess[wanted])[: 200 + held.sum()]]] = True
@@ -155,7 +162,8 @@ class PathSolver:
         if len(inside) > MOST_PARAMS:
             settle_without_hessian(problem, batch)
         else:
-            settle(problem, batch, gaps)
+            with single_threaded_blas() if len(inside) < _THREADED_PARAMS else nullcontext():
+                settle(problem, batch, gaps, self._workspace)
         if problem is self.problem:
             return batch
         points = np.zeros_like(starts)
@@ -163,7 +171,7 @@ class PathSolver:
         return Batch.at(self.problem, points, l1, l2)
 
     def _in_use(self, points: Array) -> Mask:
-        return points.reshape(-1, len(self.l1))[:, 1:].any(axis=0)
+        return points.reshape(-1, len(self.l1))[:, 1:].any(axis=0)  # type: ignore[return-value]
 
     def _standardised(self, params: Array) -> Array:
         params, factor = params.copy(), self.problem.factor

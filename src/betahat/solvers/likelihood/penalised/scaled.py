@@ -58,14 +58,15 @@ class Scaled:
     def at(self, params: Array) -> tuple[Array, Array]:
         """The mean loss and its gradient, for any number of params in one pass."""
         values, gradients = loss_sums(self.rows, self.family, self.unscaled(params), 1)
-        return values / self.totals.mass, self._restated(gradients) / self.totals.mass
+        self._restate(gradients, self.totals.mass)
+        return values / self.totals.mass, gradients
 
     def hessian(self, params: Array) -> Array:
         rows = self.rows.map(compacted)
         hessian = loss_sums(rows, self.family, self.unscaled(params), 2)[2]
-        for _ in range(2):  # both sides
-            hessian = self._restated(hessian.reshape(-1, *params.shape)).reshape(params.size, -1).T
-        return np.ascontiguousarray(hessian) / self.totals.mass
+        self._restate(hessian.reshape(-1, *params.shape), self.totals.mass)
+        self._restate(hessian.reshape(*params.shape, -1).mT, 1.0)
+        return hessian
 
     def narrowed(self, columns: Ints) -> Scaled:
         """The same problem with the other columns' params held at 0."""
@@ -79,9 +80,12 @@ class Scaled:
         centre, mean = self.centre[columns], self.mean[columns]
         return Scaled(rows, self.family, self.totals, centre, mean, factor)
 
-    def _restated(self, products: Array) -> Array:
-        """Products with [1, z], from those with [1, x − centre]."""
-        return (products - products[..., :1] * np.append(0.0, self.mean)) * self.factor
+    def _restate(self, products: Array, divisor: float) -> None:
+        """Turn products with [1, x − centre] into products with [1, z], in place."""
+        products[..., 1:] -= np.multiply(
+            products[..., :1], self.mean, np.empty_like(products[..., 1:])
+        )
+        products *= self.factor / divisor
 
 
 def in_memory(rows: Rows) -> Rows:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,7 @@ def joined(parts: list[ScorePath], kept: Ints) -> ScorePath:
         from scipy.sparse import vstack
 
         coefs = vstack([part.coefs for part in parts], "csr")
-    others = {
+    others: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])[kept]
         for name in ("levels", "losses", "violations")
     }
@@ -71,4 +72,6 @@ def joined(parts: list[ScorePath], kept: Ints) -> ScorePath:
 
 
 def _only_classes(wanted: Mask, block: Block) -> Block:
-    return replace(block, weight=block.weighted(wanted[block.y].astype(np.float64)), count=None)
+    return replace(
+        block, weight=block.weighted(wanted[block.classes].astype(np.float64)), count=None
+    )

@@ -70,7 +70,19 @@ class Batch:
         self.gradients[which] = other.gradients
 
 
-def settle(problem: Scaled, batch: Batch, tolerances: Array) -> None:
+class Workspace:
+    """Memory that one batch leaves to the next: fresh pages cost more than filling them."""
+
+    def __init__(self) -> None:
+        self._cells = np.empty(0)
+
+    def of(self, size: int) -> Array:
+        if len(self._cells) < size:
+            self._cells = np.empty(4 * size)  # pages cost nothing until they are written
+        return self._cells
+
+
+def settle(problem: Scaled, batch: Batch, tolerances: Array, workspace: Workspace) -> None:
     """Move the batch to its optima, to within these gaps."""
     shape, size = (problem.family.n_scores, -1), batch.points.shape[1]
     patience = 10 + min(size // 25, 20)  # steps, before a new Hessian is the better buy
@@ -81,19 +93,19 @@ def settle(problem: Scaled, batch: Batch, tolerances: Array) -> None:
         hessian = problem.hessian(batch.points[left[len(left) // 2]].reshape(shape))
         hessian.flat[:: size + 1] = hessian.diagonal().clip(min=1e-30) * (1 + _DAMPING)
         some = batch.take(left)
-        _iterate(problem, _model(hessian, some), some, tolerances[left], patience)
+        _iterate(problem, _model(hessian, some, workspace), some, tolerances[left], patience)
         gain = batch.objectives()[left] - some.objectives()
         stuck[left] = (abs(gain) < _ROUNDING) & (some.gaps() > batch.gaps()[left] / 2)
         stuck[left] &= left == left[len(left) // 2]  # only that one had its own Hessian
         batch.put(left, some)
 
 
-def _model(hessian: Array, batch: Batch) -> Model:
+def _model(hessian: Array, batch: Batch, workspace: Workspace) -> Model:
     if not batch.l1.any():
         return RidgeModel(hessian, batch.l2)
     from betahat.solvers.likelihood.penalised.lasso_model import LassoModel
 
-    return LassoModel(hessian, batch.l1, batch.l2)
+    return LassoModel(hessian, batch.l1, batch.l2, workspace.of(batch.l1.size * (len(hessian) + 1)))
 
 
 class RidgeModel:
