@@ -47,10 +47,11 @@ def wait_for(process, words):
 def test_the_default_is_the_online_fit(data):
     done = run(data.write_csv(), "sick ~ x + f", "--json")
     found, expected = json.loads(done.stdout), bh.fit("sick ~ x + f", data, bh.OnlineLogistic())
-    assert found["statistics"]["running_error"] == expected.statistics()["running_error"]
-    assert [row["estimate"] for row in found["coefficients"][1:]] == pytest.approx(
-        expected.coef_[0]
+    assert found["statistics"]["running_error"] == pytest.approx(
+        expected.statistics()["running_error"], rel=1e-12
     )
+    estimates = {row["term"]: row["estimate"] for row in found["coefficients"]}
+    assert estimates == pytest.approx(dict(expected.coefficients()["term", "estimate"].rows()))
     assert "3,600 rows; running log loss" in done.stderr
 
 

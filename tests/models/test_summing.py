@@ -126,6 +126,16 @@ def test_a_later_gap_in_a_filled_factor_is_a_level():
     assert_one_fit(grown, bh.fit("y ~ x + f", data, missing="fill"), data)
 
 
+def test_notes_on_the_data_follow_the_batches():
+    data = table()
+    grown = bh.fit("y ~ x + g", data[:100])
+    with pytest.warns(bh.BetahatWarning, match="40 of 140 rows .* 'x'"):
+        grown.partial_fit(data[100:140].with_columns(x=None))
+    grown.partial_fit(data[140:].with_columns(pl.col("g").str.to_uppercase()))
+    assert {note.code for note in grown.notes_} == {"many_dropped", "similar_levels"}
+    assert "many_dropped" not in {note.code for note in grown.partial_fit(data).notes_}
+
+
 def test_ridge_turns_to_ten_folds():
     x, y = arrays()
     grown = bh.Ridge().fit(x[:50], y[:50]).partial_fit(x[50:], y[50:])

@@ -12,6 +12,7 @@ from betahat.errors import BetahatError
 _PIECE_BYTES = 1 << 16  # what a pipe usually holds
 _MOST_PIECES = 32  # that wait to be read, or are read at once
 _NAP = 0.1  # seconds
+_GATHERING = 0.005  # seconds to wait for one more piece, since a long frame costs less a row
 
 
 class Pipe:
@@ -41,7 +42,6 @@ class Pipe:
             arrived = self._rest + self._arrived()
             self._ended = self._ended or bool(stopping)
             cut = max(arrived.rfind(b"\n"), arrived.rfind(b"\r")) + 1
-            cut += arrived[1:2] == b"\0" == arrived[cut : cut + 1]  # the rest of a UTF-16 line feed
             # A signal may have killed the writer in mid-line; and the reader refuses a long line.
             if (self._ended and not self.signal) or len(arrived) - cut > size:
                 cut = len(arrived)
@@ -55,7 +55,7 @@ class Pipe:
         pieces: list[bytes] = []
         with suppress(Empty):
             while len(pieces) < _MOST_PIECES and not self._ended:
-                piece = self._pieces.get(block=not pieces, timeout=_NAP)
+                piece = self._pieces.get(timeout=_GATHERING if pieces else _NAP)
                 if isinstance(piece, OSError):
                     raise BetahatError(f"can't read standard input: {piece.strerror}")
                 pieces.append(piece)

@@ -20,7 +20,6 @@ SLOPE, LEVEL, GAIN = range(3)  # the rows of `rates`: GAIN damps the other two
 SHARE, LOSS = range(2)  # the rows of `blend`
 # The places in `tally`. LENGTH is the mean of ‖z‖², and SHRINK multiplies every slope.
 ROWS, STEPS, WEIGHT, CLOCK, Y_ORIGIN, LARGEST, LENGTH, CURVATURE, NOISE, SHRINK, SPAN = range(11)
-TALLY_SIZE = 11
 # The places in `settings`. A RATE of 0 stands for 1/t, and MEMORY is in rows.
 INTERCEPT, LOGISTIC, PENALTY, STANDARDIZE, MEMORY, RATE = range(6)
 
@@ -66,7 +65,8 @@ def adapt(x: Array, sparse: Any, outcomes: Any, state: Any, settings: Array, n_s
             loss = _judge(scores, ZERO + N_LEARNERS, target, logistic)[0]
             if not loss + dense_length < np.inf:
                 return i
-            _record(history, tally, weight, loss)
+            if _record(history, tally, weight, loss):
+                _merge_stretches(history, tally)
 
             # A value far beyond all before it shows that its slope was learnt on too small a scale.
             length, rescaled = dense_length + intercept, share * dense_length > 0.75 * (1 - moved)
@@ -150,7 +150,8 @@ def descend(
                 if not abs(score) <= _DIVERGED * tally[LARGEST]:
                     return i
                 scores[c, 0] = score + known
-            _record(history, tally, weight, _judge(scores, ZERO, y[i], logistic)[0])
+            if _record(history, tally, weight, _judge(scores, ZERO, y[i], logistic)[0]):
+                _merge_stretches(history, tally)
             rate = settings[RATE] or 1 / tally[CLOCK]
             # The penalty shrinks one common factor, so that a sparse row costs only its entries.
             tally[SHRINK] *= 1 - rate * settings[PENALTY]
@@ -203,18 +204,19 @@ def _judge(scores: Array, k: int, target: float, logistic: bool) -> tuple[float,
 
 
 @inlined
-def _record(history: Array, tally: Array, weight: float, loss: float) -> None:
-    """Add to the sums of a stretch of rows. When all are full, neighbours merge."""
-    # Nothing predicted the first row. An early return would cost Numba's reference counting.
-    weight *= tally[STEPS] > 1
-    slot, size = int(max(tally[STEPS] - 2, 0) / tally[SPAN]), history.shape[1]
-    if slot == size:
-        tally[SPAN], slot = 2 * tally[SPAN], size // 2
-        for at in range(size):
-            for k in range(2):
-                history[k, at] = history[k, 2 * at] + history[k, 2 * at + 1] if at < slot else 0
-    history[0, slot] += weight * loss
-    history[1, slot] += weight
+def _record(history: Array, tally: Array, weight: float, loss: float) -> bool:
+    """Add to the sums of a stretch of rows, bar the first row of all. Is the history full?"""
+    slot, scored = int(max(tally[STEPS] - 2, 0) / tally[SPAN]), weight * (tally[STEPS] > 1)
+    history[0, slot], history[1, slot] = history[0, slot] + scored * loss, history[1, slot] + scored
+    return tally[STEPS] - 1 == tally[SPAN] * history.shape[1]
+
+
+@inlined
+def _merge_stretches(history: Array, tally: Array) -> None:
+    tally[SPAN], size = 2 * tally[SPAN], history.shape[1]
+    for at in range(size):
+        for k in range(2):
+            history[k, at] = history[k, 2 * at] + history[k, 2 * at + 1] if 2 * at < size else 0
 
 
 @inlined

@@ -39,7 +39,7 @@ class State:
     @classmethod
     def start(cls, is_sparse: Mask, n_outputs: int, adaptive: bool, logistic: bool) -> State:
         p, k = len(is_sparse), kernels.N_LEARNERS if adaptive else 1
-        tally = np.zeros(kernels.TALLY_SIZE)
+        tally = np.zeros(SPAN + 1)
         tally[[SHRINK, SPAN, kernels.CURVATURE]] = 1, 1, 0.25 if logistic else 1
         return cls(
             slots=is_sparse.argsort(kind="stable").argsort(),
