@@ -27,6 +27,7 @@ from betahat.rows.blocks import Block
 from betahat.rows.files import Table, read_stream
 from betahat.rows.source import Source
 from betahat.rows.tables import Chunks, chunk_of
+from betahat.rows.threads import single_threaded_blas
 from betahat.rows.wanted import Wanted
 from betahat.solvers.online import Diverged
 from betahat.studies.fitting import Named, for_classes, resolved
@@ -76,7 +77,8 @@ class Stream:
     def learn(self, source: BinaryIO, table: Table) -> Iterator[None]:
         """Learn the text, pausing after each frame."""
         for frame in read_stream(source, table, self._wanted):
-            self._learn_until_refused(frame)
+            with single_threaded_blas():  # the other cores are writing the pipe, and parsing it
+                self._learn_until_refused(frame)
             yield
 
     def model(self) -> Any:
@@ -100,7 +102,7 @@ class Stream:
         chunk = chunk_of(frame, Wanted(tuple(frame.columns)), place=place)
         chunks = Chunks(Source.of([chunk]), tuple(chunk.columns), len(chunk), place)
         try:
-            self._add(chunks) if self._learnt else self._begin(chunks)
+            (self._add if self._learnt else self._begin)(chunks)
         except BetahatError as error:
             if not self._learnt or len(frame) < 2 or isinstance(error, Diverged):
                 raise
