@@ -68,7 +68,8 @@ def pose(rows: Rows, totals: Totals, intercept: bool, reference: int = 0) -> Pro
     metric = guide.among_free(_metric(found, moments.weight, family))
     # Where a pass has to read or build its rows, that outweighs all but a large Hessian.
     width = family.n_scores * block.x.dense.shape[1]
-    dear = width >= (32 if rows.whole is not None and not complete else 150)
+    at_hand = rows.whole is not None or rows.persisted
+    dear = width >= (32 if at_hand and not complete else 150)
     return Problem(whole, totals, found, null.take(free), metric, guide, _QUASI_STEPS * dear)
 
 
