@@ -29,7 +29,7 @@ from betahat.rows.files.sheet import FIELDS, LINE, Piece, Sheet, block_schema, t
 from betahat.rows.files.shortcut import Shortcut
 from betahat.rows.wanted import Wanted
 
-PIECE_BYTES = 4 << 20
+PIECE_BYTES = 8 << 20  # Polars spreads less than this poorly over the cores
 _HEAD_BYTES = 1 << 16
 _LONGEST_ROW = 32 << 20
 _SEPARATORS = ",;\t|"
@@ -50,7 +50,7 @@ def open_text(path: str, table: Table, wanted: Wanted) -> Sheet:
 
     layout = _find_layout(_head(pieces(_HEAD_BYTES), table, path), path, table, wanted)
     # Each column of each piece costs some Python, so a wide file is cut less often.
-    size = PIECE_BYTES * min(1 + len(layout.header) // 500, 16)
+    size = PIECE_BYTES * min(1 + len(layout.header) // 1000, 8)
     return _sheet(layout, lambda: ahead(_rows(pieces(size), layout)))
 
 

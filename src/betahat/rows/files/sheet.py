@@ -66,22 +66,21 @@ def data_blocks(
             # Only their text can tell that rows are not data.
             whole = piece(Shortcut())
             block, held = _data_and_footer(whole, opening, sheet, wanted)
-        sound, above = block, whole.head(whole.height - held.height)
-        if wanted.predicting and block.height < above.height:
+        wrong = (~block[FIELDS].is_between(least, width)).arg_true()
+        fault = _wrong_width(block.row(wrong[0]), sheet) if len(wrong) else None
+        above = whole.head(whole.height - held.height)
+        if fault:  # a stream learns the rows before a bad one
+            block = block.head(wrong[0])
+        elif wanted.predicting and block.height < above.height:
             # An empty line is a record only in a file of one column; ",," always is.
-            empty = (
-                (above[FIELDS] < least) & ~above[LINE].is_in(block[LINE].implode()) & (width > 1)
-            )
-            skipped.extend(above[LINE].filter(empty))
-            sound = above.filter(~empty)
-        wrong = block.filter(~block[FIELDS].is_between(least, width))
-        if wrong.height:  # a stream learns the rows before a bad one
-            sound = sound.filter(sound[LINE] < wrong[LINE][0])
-        if sound.height:
-            opening = opening or [sound]
-            yield sound
-        if wrong.height:
-            raise _wrong_width(wrong.row(0), sheet)
+            is_record = (above[FIELDS] >= least) | (width == 1)
+            skipped.extend(above[LINE].filter(~is_record))
+            block = above.filter(is_record)
+        if block.height:
+            opening = opening or [block]
+            yield block
+        if fault:
+            raise fault
     footer = _without_blanks(held)
     if wanted.predicting and footer.is_empty():
         if (records := held.filter(held[FIELDS] >= least)).height:
