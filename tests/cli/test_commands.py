@@ -152,7 +152,7 @@ def test_values_of_settings():
         "1e-3",
         "True",
         "none",
-        "1:3",
+        "1:3:1",
         "a,b",
         "[1, 2]",
         "1/t",

@@ -200,6 +200,40 @@ def test_hc3_with_a_level_seen_once():
     assert model.diagnostics(data)["cooks_distance"].is_null().arg_true().to_list() == [12]
 
 
+@pytest.mark.parametrize("response", ["y", "sick"])
+def test_a_groups_own_level_has_no_clustered_error(response):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=600), "g": np.arange(600) % 12})
+    data["y"] = data["x"] + data["g"] / 6 - 1 + rng.normal(size=600)
+    data["sick"] = (data["y"] > 0).astype(int)
+    model = bh.fit(f"{response} ~ x + C(g)", data, groups="g")
+    unfitted = (smf.ols if response == "y" else smf.logit)(f"{response} ~ x + C(g)", data)
+    theirs = unfitted.fit(cov_type="cluster", cov_kwds={"groups": data["g"]})
+    errors = model.coefficients().drop_nulls()
+    assert errors["term"].to_list() == ["x"]
+    assert errors["std_error"][0] == pytest.approx(theirs.bse["x"], rel=1e-6)
+    assert "fixed_effects" in [note.code for note in model.notes_]
+    if response == "y":
+        lower, upper = model.predict_interval({"x": 0, "g": 3}, of="mean")
+        assert upper - lower == pytest.approx(
+            2 * 2.2 * model.statistics()["sigma"] / 50**0.5, rel=0.05
+        )
+
+
+def test_wandering_residuals_do_not_inflate_the_noise():
+    t = np.arange(200)
+    data = {"t": t, "y": np.sin(t / 20) + np.random.default_rng(0).normal(size=200) / 10}
+    model = bh.fit("y ~ t", data, order="t")
+    assert "persistent" in [note.code for note in model.notes_]
+    halves = [
+        np.diff(model.predict_interval({"t": 100}, of=of), axis=0).item() / 2
+        for of in ("observation", "mean")
+    ]
+    assert np.sqrt(halves[0] ** 2 - halves[1] ** 2) == pytest.approx(
+        1.972 * model.statistics()["sigma"], rel=1e-3
+    )
+
+
 @pytest.mark.parametrize("errors", ["classical", "HC3"])
 def test_several_responses_are_separate_fits(errors):
     rng = np.random.default_rng(0)

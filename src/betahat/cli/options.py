@@ -42,9 +42,9 @@ def settings_of(pairs: list[str] | None, option: str = "--set") -> dict[str, Any
 
 
 def value_of(text: str) -> Any:
-    """A number, true, false, none, JSON, a list as 1,2,3 or 1:3, or else the text itself."""
-    if ends := re.fullmatch(r"([0-9]{1,9}):([0-9]{1,9})", text):
-        values = range(int(ends[1]), int(ends[2]) + 1)
+    """A number, true, false, none, JSON, a list as 1,2,3 or first:last:step, or else the text."""
+    if ends := re.fullmatch(r"([0-9]{1,9}):([0-9]{1,9})(?::([1-9][0-9]{0,8}))?", text):
+        values = range(int(ends[1]), int(ends[2]) + 1, int(ends[3] or 1))
         if len(values) > MOST_LISTED:
             raise BetahatError(f"{text} lists more than {MOST_LISTED:,} values")
         return list(values)

@@ -24,9 +24,8 @@ class Covariance:
     matrix: Array
     df: float = np.inf  # of the t distribution; infinite for a normal one
     kind: str = "classical"  # as the summary names it; "posterior" has no p-values
-    unknown: Array | None = (
-        None  # (m, any): steps of a typical size, where the true size is unknown
-    )
+    # (m, any): steps of a typical size, in directions where the true size is unknown
+    unknown: Array | None = None
 
     @property
     def joint(self) -> bool:

@@ -8,7 +8,7 @@ row (White 1980; MacKinnon and White 1985), by group (Liang and Zeger 1986), or 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -36,6 +36,8 @@ class Scores:
     n: float  # Σ count
     rank: int
     df: float  # of independent rows' tests: n − rank, or infinite
+    precision: Callable[[Block], Array] | None = None  # (n, 1): a row's weight in the Hessian
+    noise: float = 1.0  # the variance of a score of precision 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +67,7 @@ def sandwich(rows: Rows, scores: Scores, kind: str, lags: int | None = None) -> 
         return Sandwich(covariance, {})
     # Such a row has no residual, so nothing says how far off the estimates that rest on it are.
     typical = np.sqrt(meat[0, 0] / scores.n)
-    covariance.unknown = typical * scores.bread @ np.array([z for _, z in alone]).T
+    _leave_open(covariance, typical * scores.bread @ np.array([z for _, z in alone]).T)
     places = ", ".join(rows.place(index) for index, _ in alone[:5])
     message = (
         f"The fit passes through {places}{' and others' if len(alone) > 5 else ''} whatever the "
@@ -98,9 +100,33 @@ def _clustered(rows: Rows, scores: Scores) -> Sandwich:
     scale = n_groups / (n_groups - 1) * (scores.n - 1) / (scores.n - scores.rank)
     matrix = scale * Matrix(totals @ scores.bread).gram()
     kind = f"clustered ({n_groups:,} groups)"
-    return Sandwich(
-        Covariance(scores.coordinates, matrix[None], n_groups - 1, kind), {"groups": n_groups}
+    covariance = Covariance(scores.coordinates, matrix[None], n_groups - 1, kind)
+    if (steps := _own_levels(rows, scores, totals[:, 0])) is None:
+        return Sandwich(covariance, {"groups": n_groups})
+    _leave_open(covariance, steps)
+    message = (
+        f"The terms give {steps.shape[1]:,} of the {n_groups:,} groups a level of their own. One "
+        "group says nothing of how far off its level is, so those estimates have no clustered "
+        "standard error. The other slopes are not affected."
     )
+    return Sandwich(covariance, {"groups": n_groups}, (Note("fixed_effects", message),))
+
+
+def _own_levels(rows: Rows, scores: Scores, residual_sums: Array) -> Array | None:
+    """A step for each group whose indicator the columns span, so that its residuals sum to 0."""
+    vanishing = residual_sums**2 * scores.bread[0, 0] <= 1e-12 * scores.noise
+    if scores.precision is None or not vanishing.any():
+        return None
+    sums = _totals(rows, replace(scores, residuals=scores.precision), "group", rows.n_groups)
+    steps = sums @ scores.bread / np.sqrt(sums[:, :1])
+    spanned = np.vecdot(steps, sums) / np.sqrt(sums[:, 0]) > 1 - 1e-8
+    return np.sqrt(scores.noise) * steps[spanned].T if spanned.any() else None
+
+
+def _leave_open(covariance: Covariance, steps: Array) -> None:
+    """Estimates that move along these get no error. Prediction intervals use the typical size."""
+    covariance.matrix += steps @ steps.T
+    covariance.unknown = steps
 
 
 def _newey_west(rows: Rows, scores: Scores, lags: int | None) -> Sandwich:
@@ -120,7 +146,12 @@ def _newey_west(rows: Rows, scores: Scores, lags: int | None) -> Sandwich:
     # of freedom were set by simulation, for the hard case of a trend.
     df = min(scores.df, 1 + 0.5 * n_times / (lags + 1))
     kind = f"Newey–West ({lags:,} lags)"
-    return Sandwich(Covariance(scores.coordinates, matrix[None], df, kind), {"lags": lags})
+    message = (
+        f"The residuals stay alike over {lags:,} of the {n_times:,} times, which leaves little to "
+        "judge the errors by, so the intervals are wide. A bending trend or a cycle may be missing."
+    )
+    notes = (Note("persistent", message),) if 3 * lags > max(n_times, 4 * np.sqrt(n_times)) else ()
+    return Sandwich(Covariance(scores.coordinates, matrix[None], df, kind), {"lags": lags}, notes)
 
 
 def _lag_count(totals: Array) -> int:

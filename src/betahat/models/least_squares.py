@@ -162,6 +162,7 @@ def _robust(
         scores = Scores(
             found.coordinates, solution.inverse, residuals, leverage, n, found.rank, n - found.rank
         )
+        scores = replace(scores, precision=_weights, noise=solution.rss[response] / scores.df)
         by_response.append(sandwich(rows, scores, kind, lags))
         lags = by_response[0].statistics.get("lags")  # type: ignore[assignment]
     first = by_response[0]
@@ -182,8 +183,12 @@ def _weighted_residuals(linear: Linear, response: int, block: Block) -> Array:
     return residuals if block.weight is None else residuals * block.weight[:, None]
 
 
+def _weights(block: Block) -> Array:
+    return np.ones((len(block), 1)) if block.weight is None else block.weight[:, None]
+
+
 def _leverage(inverse: Array, block: Block, z: Matrix) -> Array:
-    return z.quadratic(inverse) * (1 if block.weight is None else block.weight)
+    return z.quadratic(inverse) * _weights(block)[:, 0]
 
 
 def _minimum_norm(rows: Rows, design: AnyDesign) -> Result:

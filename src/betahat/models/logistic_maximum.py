@@ -116,6 +116,10 @@ def _with_errors(result: Result, problem: Problem, found: Minimum, rows: Rows, k
     leverage = partial(_leverage, plain, bread if kind in ("HC2", "HC3") else None)
     residuals = partial(_weighted_residuals, plain)
     scores = Scores(coordinates, bread, residuals, leverage, totals.rows, len(found.step), np.inf)
+    if rows.n_classes == 2:
+        scores = replace(
+            scores, precision=partial(_precision, plain), noise=totals.mass / totals.rows
+        )
     robust = sandwich(rows, scores, kind)
     result.covariance, result.notes = robust.covariance, result.notes + robust.notes
     result.statistics |= robust.statistics
@@ -230,7 +234,10 @@ def _leverage(result: Result, bread: Array | None, block: Block, z: Matrix) -> A
     """Without `bread`, zeros: a row of leverage 1 is separated, and has been dealt with."""
     if bread is None:
         return np.zeros(len(block))
-    missed = abs(block_residuals(result, block)[:, 0])
-    return (
-        z.quadratic(bread) * missed * (1 - missed) * (1 if block.weight is None else block.weight)
-    )
+    return z.quadratic(bread) * _precision(result, block)[:, 0]
+
+
+def _precision(result: Result, block: Block) -> Array:
+    """w p (1 − p), for two classes."""
+    missed = abs(block_residuals(result, block))
+    return missed * (1 - missed) * (1 if block.weight is None else block.weight[:, None])

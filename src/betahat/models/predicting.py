@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -34,8 +35,8 @@ def over_new_rows(
     return per_row(rows, partial(_watched, fitted.result, function, rows.names, rows.place), width)
 
 
-def interval_spread(result: Result, of: str, level: float) -> float:
-    """The multiple of a standard error for this interval, if the fit can give it."""
+def interval_spread(result: Result, of: str, level: float) -> tuple[float, float]:
+    """The multiples of the fit's standard error and of the noise's, if the fit can give them."""
     knows_mean = result.covariance is not None or hasattr(result.predictor, "variance")
     if of == "mean" and not knows_mean:
         raise NoSuchResult(
@@ -44,17 +45,22 @@ def interval_spread(result: Result, of: str, level: float) -> float:
         )
     if of == "observation" and result.noise is None:
         raise NoSuchResult("this fit left no honest estimate of the noise, so it has no intervals")
-    return critical_value(level, getattr(result.covariance or result.predictor, "df", np.inf))
+    df = getattr(result.covariance or result.predictor, "df", np.inf)
+    # Few groups or long lags blur the fit's error, but all the rows still measure the noise.
+    noise_df = result.statistics["df_residual"] if result.hat else df
+    return critical_value(level, df), critical_value(level, noise_df) if of == "observation" else 0
 
 
-def bounds(multiple: float, with_noise: bool, result: Result, block: Block) -> Array:
+def bounds(of_fit: float, of_noise: float, result: Result, block: Block) -> Array:
     """(n, 2 k): the lower bounds, then the upper."""
     source: Any = result.covariance or result.predictor
-    variance = source.variance(block.x) if hasattr(source, "variance") else 0.0
-    if with_noise and result.noise:
+    if getattr(source, "unknown", None) is not None:
+        source = replace(source, unknown=None)
+    squared = of_fit**2 * source.variance(block.x) if hasattr(source, "variance") else 0.0
+    if of_noise and result.noise:
         weight = 1 if block.weight is None else block.weight[:, None]
-        variance = variance + result.noise.variance / weight
-    centre, margin = scores(result, block), multiple * np.sqrt(variance)
+        squared = squared + of_noise**2 * result.noise.variance / weight
+    centre, margin = scores(result, block), np.sqrt(squared)
     return np.hstack([centre - margin, centre + margin])
 
 

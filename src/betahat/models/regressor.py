@@ -49,13 +49,11 @@ class Regressor(Estimator):
         """
         fitted, k = self._fit, self._n_responses
         with_noise = one_of("of", of, ("observation", "mean")) == "observation"
-        multiple = predicting.interval_spread(fitted.result, of, level)
+        multiples = predicting.interval_spread(fitted.result, of, level)
         if with_noise and fitted.design.formula is None:
             predicting.require_weights(fitted.result, sample_weight is not None)
         rows = self._rows(data, unseen, weights=with_noise, sample_weight=sample_weight)
-        both = predicting.over_new_rows(
-            fitted, rows, partial(predicting.bounds, multiple, with_noise), 2 * k
-        )
+        both = predicting.over_new_rows(fitted, rows, partial(predicting.bounds, *multiples), 2 * k)
         ends = self._shaped(both[:, :k], scale), self._shaped(both[:, k:], scale)
         return np.minimum(*ends), np.maximum(*ends)  # a response such as -log(y) swaps them
 

@@ -4,7 +4,6 @@ Every subset is a least-squares problem of its own, so this is far slower than t
 """
 
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from betahat.solvers.subset.sweeps import TIE
 
 _MOST_FITS = 5000
 _DEPENDENT = 1e-13  # singular values, of columns of length 1
-_SLIGHT = 1e-4
 
 Subset = frozenset[int]
 
@@ -34,12 +32,6 @@ class RootedSearch:
         )
         self._known: dict[Subset, float] = {}
         self.best: dict[int, Subset] = {}
-
-    @cached_property
-    def needed(self) -> bool:
-        """Whether some real direction is too slight for sweeps to choose by."""
-        values = np.linalg.svd(self._x, compute_uv=False)
-        return bool(np.any((values > _DEPENDENT) & (values < _SLIGHT)))
 
     def fit(self, subset: Iterable[int]) -> tuple[Array, float, int]:
         """Coefficients for all columns, the RSS, and the rank."""

@@ -27,6 +27,7 @@ MAX_EXACT_COLUMNS = 1000  # the search holds two Gram matrices per term
 SLICES = {"auto": 60, "exact": 2500}
 # A swap costs the square of the columns on offer, so only the most promising terms take part.
 SWAP_POOL = 300
+_AGREEING = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,19 +61,26 @@ def best_subsets(
     chosen, proven = _search(scaled, layout, search, largest)
     if isinstance(problem, GramProblem) and problem.root is not None:
         rooted = RootedSearch(problem.root, terms, parents, layout.kept)
-        return _from_root(rooted, chosen, proven, search)
+        # Sweeps can be trusted to choose if they resolve every direction of the full model.
+        swept = _fitted(scaled, layout, np.ones((1, len(layout)), bool), proven)
+        _, rss, rank = rooted.fit(range(len(layout)))
+        trusted = (
+            swept.rank[0] == rank
+            and abs(swept.rss[0] - rss) < _AGREEING * rss + TIE * problem.total
+        )
+        return _from_root(rooted, chosen, proven and trusted, None if trusted else search)
     return _fitted(scaled, layout, chosen, proven)
 
 
-def _from_root(rooted: RootedSearch, rough: Mask, proven: bool, search: Search) -> Subsets:
-    """Refit the `rough` choices, and search again if they are in doubt and the terms are few."""
-    again = rooted.needed and rough.shape[1] <= AUTO_EXACT_TERMS
+def _from_root(rooted: RootedSearch, rough: Mask, proven: bool, search: Search | None) -> Subsets:
+    """Refit the `rough` choices, after a new `search` if the terms are few enough."""
+    again = search is not None and rough.shape[1] <= AUTO_EXACT_TERMS
     if again and search in ("forward", "backward"):
         rooted.stepwise(forward=search == "forward")
     else:
         for terms in rough:
             rooted.rss(frozenset(np.flatnonzero(terms).tolist()))
-        proven = rooted.exhaust() if again else proven and not rooted.needed
+        proven = rooted.exhaust() if again else proven
     best = [list(rooted.best[size]) for size in rough.sum(axis=1)]
     chosen = np.array([np.isin(np.arange(rough.shape[1]), terms) for terms in best])
     coefs, rss, rank = map(np.array, zip(*map(rooted.fit, best)))
