@@ -186,6 +186,15 @@ def test_classes_on_dask_keep_their_declared_order(arrays, frame):
     assert found.predict(chunked).compute().tolist() == wanted.predict(X).tolist()
 
 
+def test_logistic_on_a_persisted_array(monkeypatch):
+    monkeypatch.setattr(maximum, "_sample_size", lambda *_: 300)
+    rng = np.random.default_rng(3)
+    X = rng.normal(size=(1000, 32))
+    y = X[:, 0] + rng.logistic(size=1000) > 0
+    found = bh.Logistic().fit(da.from_array(X, (500, -1)).persist(), y)
+    assert_same(found, bh.Logistic().fit(X, y))
+
+
 def test_categories_learnt_by_each_partition_are_sorted(frame):
     found = bh.fit("y ~ region", cut(frame).astype({"region": "category"}))
     assert_same(found, bh.fit("y ~ region", frame))

@@ -96,7 +96,7 @@ def array_rows(
         n_keys=len(sources),
     )
     rows = Rows(pieces, numeric.without_weightless, names, n, n, n_groups=len(labels))
-    rows.persisted = all(isinstance(v, Future | np.ndarray) for v in x.source.graph.values())
+    rows.persisted = all(isinstance(v, Future) for v in x.source.graph.values())
     if sample_weight is None and counts is None:
         return rows
     n_used = pieces.reduce(_count_with_mass, add) or 0
