@@ -123,10 +123,17 @@ def test_the_scale_of_the_weights(member):
 @every_model
 def test_counts_are_repeated_rows(member):
     x, y = arrays_for(member, n=80)
-    counts, folds = np.random.default_rng(1).integers(1, 6, 80), np.arange(80) % 5
-    tuned = "cv" in member.make().get_params()
-    counted = member.make(**{"cv": folds} if tuned else {}).fit(x, y, counts=counts)
-    repeated = member.make(**{"cv": folds.repeat(counts)} if tuned else {})
-    repeated.fit(x.repeat(counts, axis=0), y.repeat(counts))
+    counts = np.random.default_rng(1).choice([1, 2, 3, 5, 12], 80)
+    counted = member.make().fit(x, y, counts=counts)
+    repeated = member.make().fit(x.repeat(counts, axis=0), y.repeat(counts))
     assert counted.statistics()["rows"] == counts.sum()
     assert_same(answer(counted, x), answer(repeated, x), member)
+
+
+@every_model
+def test_a_table_of_counts_is_the_rows_that_it_sums(member):
+    y = ["no", "yes"] * 2 if member.classes else [0.5, 1.5] * 2
+    table = {"x": [0, 0, 1, 1], "y": y, "n": [50, 30, 20, 70]}
+    rows = {name: np.repeat(table[name], table["n"]) for name in "xy"}
+    counted = bh.fit("y ~ x", table, member.make(), counts="n")
+    assert_same(answer(counted, table), answer(bh.fit("y ~ x", rows, member.make()), table), member)

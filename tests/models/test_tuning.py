@@ -138,6 +138,27 @@ def test_groups_stay_whole_and_time_runs_forward():
         assert len(train) == np.sum(labels < labels[test].min())
 
 
+def test_counts_are_dealt_as_repeated_rows_in_wide_data_and_in_updates():
+    (x, y, _), counts = problem(20, 120), np.arange(20) % 4 + 1
+    for columns in (x, x[:, :5]):
+        expected = (
+            bh.Lasso(PENALTIES).fit(columns.repeat(counts, axis=0), y.repeat(counts)).path_.scores
+        )
+        assert_allclose(bh.Lasso(PENALTIES).fit(columns, y, counts=counts).path_.scores, expected)
+    model = bh.Lasso(PENALTIES).fit(columns[:2], y[:2], counts=counts[:2])
+    assert_allclose(model.partial_fit(columns[2:], y[2:], counts=counts[2:]).path_.scores, expected)
+
+
+def test_compare_deals_counts_as_repeated_rows():
+    table = {"x": [0, 0, 1, 1], "y": ["no", "yes"] * 2, "n": [50, 30, 20, 70]}
+    rows, models = {name: np.repeat(table[name], table["n"]) for name in "xy"}, [bh.Logistic()]
+    counted, repeated = (
+        bh.compare("y ~ x", table, models, counts="n"),
+        bh.compare("y ~ x", rows, models),
+    )
+    assert_allclose(counted.table.drop("model"), repeated.table.drop("model"), atol=1e-9)
+
+
 def test_counts_cut_time_as_repeated_rows_would():
     (x, y, _), counts, time = problem(60, 4), np.arange(60) // 10 + 1, np.arange(60)
     rows = time.repeat(counts)

@@ -50,6 +50,7 @@ def training_rows(design: Design, survey: Survey) -> Rows:
         n_groups=len(groups) if groups else 0,
         n_times=len(times) if times else 0,
         weighted=roles.weights is not None,
+        counted=roles.counts is not None,
     )
 
 
@@ -78,7 +79,8 @@ def further_rows(design: Design, chunks: Chunks, n_used: int) -> Rows:
     """More training rows, for a design that knows all their levels."""
     build = partial(_further_block, design, training_columns(design))
     rows = _rows(design, chunks, build, design.entries)
-    return replace(rows, n_rows=n_used, weighted=design.roles.weights is not None)
+    weighted, counted = design.roles.weights is not None, design.roles.counts is not None
+    return replace(rows, n_rows=n_used, weighted=weighted, counted=counted)
 
 
 def training_columns(design: Design) -> list[str]:

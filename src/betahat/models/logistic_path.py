@@ -111,7 +111,7 @@ def _validated(
 ) -> Validation:
     held, numbers = rows.whole is not None, len(folds) * len(values) * rows.n_classes
     return cross_validate(
-        _HeldFolds(folds, rows, folds.cell_of_each_row()) if held else folds,
+        _HeldFolds(folds, folds.matching(rows), folds.cell_of_each_row()) if held else folds,
         lambda train: _solver(penalty, intercept, train).solve(values),
         ScorePath.summed_losses,
         keep_paths=bool(penalty.l1_ratio) or numbers * rows.n_columns <= _KEPT_NUMBERS,

@@ -12,7 +12,8 @@ from betahat.errors import BetahatError
 from betahat.models.settings import is_auto
 from betahat.models.validation import Splits
 from betahat.rows.blocks import Rows
-from betahat.rows.folds import Folds, by_position, deal, make_folds
+from betahat.rows.dealing import by_position, deal
+from betahat.rows.folds import Folds, make_folds
 from betahat.rows.source import merge_all
 from betahat.solvers.moments import Moments, checked, merge_moments, moments_of
 from betahat.solvers.samples import Held, Sample, Summed
@@ -23,7 +24,7 @@ from betahat.solvers.square_roots import RootedSplits, finer_coordinates, with_r
 @dataclass(eq=False, slots=True)
 class Sums:
     cells: list[Moments | None]  # one, or one for each of the folds that rows are dealt to
-    n_rows: int  # each counted once: the position at which the deal goes on
+    n_rows: int  # each counted once, whatever its count
     weighted: bool
 
     @property
@@ -38,14 +39,14 @@ class Sums:
         """Ready for that many folds. A fit on fewer rows than folds left a row in each cell."""
         if n_cells in (1, len(self.cells)):
             return self
-        if not len(self.cells) == self.n_rows < n_cells:
+        if not len(self.cells) == (n := int(self.rows)) < n_cells:
             raise BetahatError(
                 f"the earlier rows were not summed in the {n_cells} folds that these settings "
                 "need; restore the settings, or fit again"
             )
         cells: list[Moments | None] = [None] * n_cells
-        positions = np.arange(self.n_rows)
-        for old, new in zip(deal(positions, self.n_rows, seed), deal(positions, n_cells, seed)):
+        positions = np.arange(n)
+        for old, new in zip(deal(positions, n, seed), deal(positions, n_cells, seed)):
             cells[new] = self.cells[old]
         return replace(self, cells=cells)
 
@@ -54,7 +55,7 @@ class Sums:
         if len(self.cells) == 1:
             more = {0: moments_of(rows)}
         else:
-            more = cell_moments(by_position(rows, len(self.cells), seed, self.n_rows)[0])
+            more = cell_moments(by_position(rows, len(self.cells), seed, int(self.rows))[0])
         cells = [merge_all(merge_moments, (c, more.get(at))) for at, c in enumerate(self.cells)]
         checked(merge_all(merge_moments, cells), rows)  # type: ignore[arg-type]
         return Sums(cells, self.n_rows + rows.n_rows, self.weighted or rows.weighted)
@@ -80,7 +81,8 @@ def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int
         rows = rows if rows.whole is not None else rows.held(rows.gather())
         if cv is None:
             return Data(Held.of(rows.gather(), rows, intercept), None, rows.weighted, rows)
-        held = HeldSplits(rows, make_folds(rows, cv, seed), intercept)
+        held_folds = make_folds(rows, cv, seed)
+        held = HeldSplits(held_folds.matching(rows), held_folds, intercept)
         return Data(held.whole(), held, rows.weighted, rows)
     folds = None if cv is None else make_folds(rows, cv, seed)
     whole, splits = _summed(rows, folds)

@@ -98,6 +98,7 @@ class Rows:
     n_groups: int = 0
     n_times: int = 0
     weighted: bool = False
+    counted: bool = False
     place: Callable[[int], str] = row_place  # an index as the user would look for it
     whole: Block | None = None  # all the rows, where that costs nothing
     persisted: bool = False  # whether the blocks lie ready in the memory of Dask's workers

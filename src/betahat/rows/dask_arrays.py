@@ -101,7 +101,9 @@ def array_rows(
         return rows
     n_used = pieces.reduce(_count_with_mass, add) or 0
     numeric.require_some_mass(n_used)
-    return replace(rows, n_rows=n_used, weighted=sample_weight is not None)
+    return replace(
+        rows, n_rows=n_used, weighted=sample_weight is not None, counted=counts is not None
+    )
 
 
 def _partitioned(values: Any) -> Partitioned:

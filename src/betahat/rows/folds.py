@@ -18,6 +18,7 @@ import numpy as np
 from betahat.arrays import Ints, Mask
 from betahat.errors import BetahatError
 from betahat.rows.blocks import Block, Rows, as_array
+from betahat.rows.dealing import by_position, deal
 from betahat.rows.numeric import as_ranks
 
 DEFAULT_FOLDS = 10
@@ -40,6 +41,10 @@ class Folds:
 
     def cell_of_each_row(self) -> Ints:
         return np.concatenate(list(self.rows.each(attrgetter("cell"))))
+
+    def matching(self, rows: Rows) -> Rows:
+        """The rows in memory that these folds were made from, split as the folds split counts."""
+        return self.rows.held(self.rows.gather()) if rows.counted else rows
 
     def only(self, cells: Mask) -> Rows:
         """The rows of some cells, such as `train[fold]`."""
@@ -74,45 +79,10 @@ def repeatable(cv: Any, rows: Rows) -> Any:
     return list(cv) if isinstance(cv, Iterator) else cv
 
 
-def deal(positions: Ints, n_folds: int, seed: int) -> Ints:
-    """The fold at each position: every run of K positions is a seeded permutation of the folds."""
-    if not len(positions):
-        return positions
-    first, last = positions.min() // n_folds * n_folds, positions.max() // n_folds * n_folds
-    keys = np.arange(first, last + n_folds, dtype=np.uint64) + np.uint64(seed % 2**24 << 40)
-    # SplitMix64 (Steele, Lea and Flood 2014): any stretch can be made without those before it.
-    keys *= np.uint64(0x9E3779B97F4A7C15)
-    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        keys = (keys ^ (keys >> np.uint64(shift))) * np.uint64(multiplier)
-    return keys.reshape(-1, n_folds).argsort(axis=1).ravel()[positions - first]
-
-
-def by_position(rows: Rows, n_folds: int, seed: int, rows_before: int = 0) -> tuple[Rows, Ints]:
-    """Deal the rows in turn, within each class if there are classes; and count each fold's."""
-    n_strata = max(1, rows.n_classes)
-    starts: dict[int, Ints] | None = None
-    totals = np.array([rows.n_rows])
-    if rows.n_classes or rows.n_rows < rows.n_source_rows:
-        counts = dict(rows.each(partial(_count_strata, n_strata)))
-        running = np.cumsum([np.zeros(n_strata, int), *counts.values()], axis=0)
-        starts, totals = dict(zip(counts, running)), running[-1]
-    # One class follows another in a single deal, so that the folds also end up equally large.
-    firsts = rows_before + np.cumsum(totals) - totals
-    label = partial(_deal_block, starts, firsts, n_folds, seed)
-    return rows.map(label), _dealt_sizes(rows_before + rows.n_rows, n_folds, seed) - _dealt_sizes(
-        rows_before, n_folds, seed
-    )
-
-
-def _dealt_sizes(n_rows: int, n_folds: int, seed: int) -> Ints:
-    last_run = deal(np.arange(n_rows - n_rows % n_folds, n_rows), n_folds, seed)
-    return n_rows // n_folds + np.bincount(last_run, minlength=n_folds)
-
-
 def _fold_count(cv: Any, rows: Rows) -> int:
     if cv not in ("auto", "loo") and (isinstance(cv, str) or cv < 2):
         raise BetahatError(f"cv must be 'auto', 'loo' or a count of at least 2 folds, not {cv!r}")
-    units = rows.n_groups or rows.n_times or rows.n_rows
+    units = rows.n_groups or rows.n_times or (rows.reduce(_copies) if rows.counted else rows.n_rows)
     count = min(units, {"auto": DEFAULT_FOLDS, "loo": units}.get(cv, cv))
     if count > MOST_FOLDS:
         raise BetahatError(
@@ -190,29 +160,14 @@ def _label_by_row(rows: Rows, labels: Ints, n_cells: int) -> tuple[Rows, Ints]:
     return labelled, labelled.reduce(partial(_count_labels, "cell", n_cells))[0]
 
 
-def _count_strata(n_strata: int, block: Block) -> tuple[int, Ints]:
-    counts = np.bincount(block.y, minlength=n_strata) if n_strata > 1 else np.array([len(block)])
-    return int(block.index[0]), counts
-
-
 def _count_labels(field: str, n_labels: int, block: Block) -> tuple[Ints, Any]:
     """Each label's rows, and the rows that they stand for."""
     labels = getattr(block, field)
     return np.bincount(labels, minlength=n_labels), np.bincount(labels, block.count, n_labels)
 
 
-def _deal_block(
-    starts: dict[int, Ints] | None, firsts: Ints, n_folds: int, seed: int, block: Block
-) -> Block:
-    cell = np.empty(len(block), int)
-    if len(block):
-        before = firsts + (block.index[0] if starts is None else starts[int(block.index[0])])
-        for stratum, start in enumerate(before):
-            members = (
-                np.flatnonzero(block.y == stratum) if len(before) > 1 else np.arange(len(block))
-            )
-            cell[members] = deal(start + np.arange(len(members)), n_folds, seed)
-    return replace(block, cell=cell)
+def _copies(block: Block) -> int:
+    return int(block.count.sum())  # type: ignore[union-attr]
 
 
 def _look_up(cells: Ints, field: str, block: Block) -> Ints:

@@ -134,6 +134,7 @@ def array_rows(
         require_whole(as_masses(counts, "counts", n), "counts"),
     )
     rows = Rows(Source.of([block]), as_float, names, n, n, weighted=block.weight is not None)
+    rows.counted = block.count is not None
     if groups is not None:
         block.group, labels = as_ranks(groups, "groups", n)
         rows.n_groups = len(labels)

@@ -117,7 +117,7 @@ def _by_cell_in_memory(rows: Rows, folds: Folds) -> Cells | None:
     whole = rows.whole
     if whole is None or whole.x.sparse is not None or not whole.x.dense.flags.c_contiguous:
         return None
-    if len(rows.pieces.parts) == 1:
+    if len(rows.pieces.parts) == 1 or rows.counted:
         return None
     step = rows_per_block(len(whole), whole.x)
     pieces = [
