@@ -5,7 +5,7 @@ from numpy.polynomial import chebyshev
 from numpy.testing import assert_allclose
 
 import betahat as bh
-from betahat.rows.folds import deal
+from betahat.rows.dealing import deal
 
 
 def noisy_polynomial(degree, seed, n=150):
