@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.arrays import Array
 from betahat.rows.blocks import Rows
+from betahat.rows.threads import single_threaded_blas
 from betahat.solvers.conditioning import Conditioned, condition
 from betahat.solvers.likelihood.families import Family, family_for
 from betahat.solvers.likelihood.newton import Minimum, inverted, minimise, quasi_newton
@@ -20,6 +22,7 @@ _LEAST_SAMPLE = 10_000
 _ROWS_PER_PARAM = 20
 _SAMPLE_CELLS = 1 << 22
 _SHARED_CELLS = 1 << 18
+_THREADED_PARAMS = 1000
 _GUIDE_PRIOR = 0.003  # of the curvature without slopes: keeps a subsample's rare levels finite
 _QUASI_STEPS = 30
 
@@ -74,6 +77,13 @@ def pose(rows: Rows, totals: Totals, intercept: bool, reference: int = 0) -> Pro
 
 
 def maximise(problem: Problem) -> Minimum:
+    # After a small inverse, BLAS's own threads would spin through the next pass.
+    in_passes = problem.sample is not problem.likelihood and len(problem.null) < _THREADED_PARAMS
+    with single_threaded_blas() if in_passes else nullcontext():
+        return _maximum(problem)
+
+
+def _maximum(problem: Problem) -> Minimum:
     likelihood, totals = problem.likelihood, problem.totals
     start = problem.null if problem.sample is likelihood else _guided_start(problem)
     # With less loss than one row would have on the boundary, the classes are wholly apart.
