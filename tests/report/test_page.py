@@ -133,6 +133,49 @@ def test_findings_give_the_size_and_shape_of_each_effect():
     assert "over 99.9% of the variation in y" in findings.verdict(view)
 
 
+def test_findings_cover_every_common_level_and_rank_by_the_spread_over_the_rows():
+    rng = np.random.default_rng(0)
+    level = np.r_[np.repeat(np.arange(20), 20 + np.arange(20)), 99]  # the lowest is the rarest
+    odd, x = np.r_[2, np.arange(len(level) - 1) % 2], rng.normal(size=len(level))
+    data = {"f": level.astype(str), "odd": odd.astype(str), "x": x}
+    data["y"] = level + np.array([0, 1, 150])[odd] + 2 * x + rng.normal(size=len(x)) / 1e3
+    first, second, third = findings.effects(ModelView(bh.fit("y ~ odd + x + f", data), data))
+    assert re.fullmatch(r"By f, .* for 0 to .* for 19\. That leaves aside 1 rare level\.", first)
+    assert second.startswith("As x goes")
+    assert re.match(r"By odd, .* for 0 to .* for 1\.", third)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_inputs_that_move_together_get_no_finding(classes, tmp_path):
+    shared, gap, z, noise = np.random.default_rng(0).normal(size=(4, 400))
+    y = gap + z + noise
+    data = {"a": shared, "b": shared + gap / 100, "z": z, "y": y > 0 if classes else y}
+    data |= {"v": noise + shared[::-1], "w": noise + gap[::-1]}
+    view = ModelView(model := bh.fit("y ~ a + b + z + v + w", data), data)
+    assert {sentence.split()[1] for sentence in findings.effects(view)} == {"z", "v", "w"}
+    assert re.search("can't be read one at a time: .* [ab] and [ab] each", findings.caution(view))
+    model.report(tmp_path / "page.html", data)
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert ("move together" in page, "<h3>z<" in page, "<h3>a<" in page) == (True, True, False)
+    assert not findings.caution(ModelView(bh.fit("y ~ a + z", data), data))
+
+
+@pytest.mark.filterwarnings("ignore::betahat.BetahatWarning")
+def test_an_input_with_an_exact_copy_gets_no_finding():
+    x, z, noise = np.random.default_rng(0).normal(size=(3, 100))
+    data = {"x": x, "copy": 2 * x, "z": z, "y": x + z + noise}
+    (only,) = findings.effects(ModelView(bh.fit("y ~ x + copy + z", data), data))
+    assert only.startswith("As z goes")
+
+
+def test_a_long_table_is_folded_and_whole(tmp_path):
+    x = np.random.default_rng(0).normal(size=(100, 41))
+    bh.LeastSquares().fit(x[:, 1:], x[:, 0]).report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert [part.count("<tr>") for part in page.split("<details>")] == [1 + 24, 1 + 41]
+    assert "rows=None" not in page
+
+
 def test_a_verdict_on_classes_sets_accuracy_beside_the_commonest_class(penguins):
     model = bh.fit("species ~ bill_length_mm", penguins)
     verdict = findings.verdict(ModelView(model, penguins))

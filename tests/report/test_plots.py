@@ -303,3 +303,16 @@ def test_a_fits_history_is_drawn():
     np.testing.assert_array_equal(line.get_ydata(), stepped.history_["optimality"])
     last = axes_of(model=online).lines[0].get_xydata()[-1]
     assert last.tolist() == [300, online.statistics()["running_error"]]
+
+
+def test_residuals_against_a_date_or_a_category():
+    days = np.arange("2020-01-01", "2020-04-10", dtype="datetime64[D]")
+    data = {"day": days, "g": ["a", "b"] * 50, "y": np.sin(np.arange(100) / 9)}
+    model = bh.fit("y ~ day + g", data)
+    expected = np.column_stack([dates.date2num(days), data["y"] - model.predict(data)])
+    ax = axes_of("residuals", data, inputs="day", model=model)
+    np.testing.assert_allclose(dots(ax), expected, atol=1e-12)
+    ax = axes_of("residuals", data, inputs="g", model=model)
+    np.testing.assert_allclose(ax.lines[-1].get_xydata(), [[0, 0], [1, 0]], atol=1e-12)
+    with pytest.raises(bh.BetahatError, match="one input at a time"):
+        model.plot("residuals", data, inputs=["day", "g"])

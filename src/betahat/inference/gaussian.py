@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from betahat.arrays import Array
-from betahat.solvers.moments import Moments
+from betahat.solvers.moments import NEGLIGIBLE, Moments
 
 
 def fit_statistics(
@@ -15,6 +15,7 @@ def fit_statistics(
     """For a fit with `rank` parameters. Several responses give a list for each figure."""
     n = moments.rows
     counts = {"rows": whole(n), "df_residual": whole(n - rank)}
+    total = total * (total > NEGLIGIBLE**2 * moments.squares[-len(total) :])  # else only rounding
     each = [_figures(moments, *sums, rank, intercept) for sums in zip(rss.tolist(), total.tolist())]
     return counts | (each[0] if len(each) == 1 else {k: [one[k] for one in each] for k in each[0]})
 

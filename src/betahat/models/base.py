@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from betahat.report.summary import Summary
     from betahat.storage import FilePath
 
+SUMMARY_ROWS = 24
+
 
 class Estimator(ScikitProtocol):
     title: ClassVar[str]  # the model in words
@@ -46,11 +48,14 @@ class Estimator(ScikitProtocol):
         design, rows = training_arrays(X, y, intercept, self._response, **roles)
         return self._adopt(design, self._solve(rows, design))
 
-    def summary(self) -> Summary:
-        """One screen: the model, the rows used, notes, coefficients and fit. Print it."""
+    def summary(self, rows: int | None = SUMMARY_ROWS) -> Summary:
+        """One screen: the model, the rows used, notes, coefficients and fit. Print it.
+
+        A table of more than `rows` keeps the most important; None keeps all.
+        """
         from betahat.models.describing import summary
 
-        return summary(self.title, self._fit)
+        return summary(self.title, self._fit, rows)
 
     def coefficients(
         self, level: float = 0.95, expand: bool = False, exponentiate: bool = False

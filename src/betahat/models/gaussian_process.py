@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from betahat.arrays import Array, Ints, Mask
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, listing
 from betahat.formula.coding import Coding
 from betahat.formula.design import Design
 from betahat.formula.factors import Curve, Dummies
 from betahat.models import predicting
+from betahat.models.base import SUMMARY_ROWS
 from betahat.models.checks import residual_notes
 from betahat.models.coefficients import as_frame
 from betahat.models.inputs import AnyDesign
@@ -35,11 +36,6 @@ MOST_COLUMNS = 2_000
 LARGEST = 1e60  # its fourth power, which a product of kernels can reach, is still a float
 _DENSE_CELLS = 1 << 24  # of a sparse block, at a time
 _DIAGNOSTICS = ("fitted", "residual", "leverage", "loo_residual", "studentized")
-_IGNORED = Note(
-    "ignored",
-    "This model takes the noise to be independent, so groups and order change nothing. Put that "
-    "column among the inputs, and the kernel allows for it.",
-)
 
 
 @dataclass(eq=False, repr=False)
@@ -88,10 +84,10 @@ class GaussianProcess(Regressor):
         values = per_row(rows, partial(_diagnostics, self._fit.result), len(_DIAGNOSTICS))
         return as_frame(dict(zip(_DIAGNOSTICS, values.T)))
 
-    def summary(self) -> ProcessSummary:
+    def summary(self, rows: int | None = SUMMARY_ROWS) -> ProcessSummary:
         """One screen: the rows used, notes, each input's relevance and length scale, and fit."""
         surface = self._surface
-        return ProcessSummary(super().summary().overview, surface.process, surface.inputs)
+        return ProcessSummary(super().summary(rows).overview, rows, surface.process, surface.inputs)
 
     @property
     def length_scales_(self) -> dict[str, float]:
@@ -129,7 +125,7 @@ class GaussianProcess(Regressor):
             intercept=design.intercept,
             **settings,
         )
-        ignored = (_IGNORED,) * bool(rows.n_groups or rows.n_times)
+        ignored = [_ignored(design)] if rows.n_groups or rows.n_times else []
         return Result(
             Surface(process, names),
             _statistics(process, design.intercept),
@@ -177,6 +173,17 @@ class Surface:
 
     def variance(self, x: Matrix) -> Array:
         return _at_finite_rows(self.process.variance, x)
+
+
+def _ignored(design: AnyDesign) -> Note:
+    advice = "The kernel allows for such a column only if it is among the inputs."
+    if isinstance(design, Design):
+        named = list(dict.fromkeys(filter(None, (design.roles.groups, design.roles.order))))
+        advice = f"The kernel already allows for {listing(named)}, among the inputs."
+        if absent := [name for name in named if name not in design.inputs]:
+            advice = f"Put {listing(absent)} among the inputs, and the kernel allows for that."
+    cause = "This model takes the noise to be independent, so groups and order change nothing."
+    return Note("ignored", f"{cause} {advice}")
 
 
 def _all_rows(rows: Rows, design: AnyDesign) -> Block:

@@ -125,7 +125,7 @@ def _classical(solution: Solution, moments: Moments, design: AnyDesign, weighted
         result.covariance = Covariance(found.coordinates, matrix, df)
     notes = [aliased_note(design, found.dependencies)] if found.dependencies else []
     if df <= 0 or np.count_nonzero(rss <= NEGLIGIBLE**2 * moments.squares[p:]):
-        notes.append(_exact_note(solution, df))
+        notes.append(_exact_note(result, df))
     elif design.intercept:
         root = (
             found.coordinates.centred(solution.inverse)
@@ -138,10 +138,10 @@ def _classical(solution: Solution, moments: Moments, design: AnyDesign, weighted
     return result
 
 
-def _exact_note(solution: Solution, df: float) -> Note:
+def _exact_note(result: Result, df: float) -> Note:
     if df <= 0:
         cause = "There are no more rows than coefficients, so there are no standard errors."
-    elif not solution.total.all():
+    elif np.isnan(result.statistics["r_squared"]).any():
         cause = "The response is constant, so R² and the tests mean nothing."
     else:
         cause = (

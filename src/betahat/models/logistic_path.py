@@ -169,6 +169,8 @@ def _result(solver: PathSolver, tuning: Tuning[ScorePath], totals: Totals, level
     statistics = fit_figures(totals, float(kept.losses[0]), df + levels)
     statistics |= {"effective_df": df, "optimality": violation, **tuning.statistics()}
     result = Result(kept.linear(0), statistics, attributes={"penalty_": value})
+    with np.errstate(divide="ignore"):
+        result.spreads = 1 / solver.problem.factor[1:]
     if not violation <= _CONVERGED:
         message = (
             f"The solver stopped with a gradient of {violation:.1e}, so the fit is not quite the "

@@ -120,6 +120,7 @@ class PathModel(Summing):
         statistics |= {"effective_df": float(path.df[at]), **tuning.statistics()}
         value = tuning.values[at].item()
         result = Result(path.linear(at), statistics, attributes={f"{self._setting}_": value})
+        result.spreads = whole.scale if self._standardizes else None
         if tuning.validation:
             result.noise = Noise(tuning.scores[[at]] * response.weight / n, data.weighted)
         elif fitted < n:  # generalised cross-validation (Golub, Heath and Wahba 1979)

@@ -17,6 +17,7 @@ from betahat.formula import building
 from betahat.formula.arithmetic import columns_in, innermost, is_defined
 from betahat.formula.design import Design
 from betahat.formula.syntax import Call, Name, Node, label, parse, walk
+from betahat.models.describing import LOG_BASES
 from betahat.report.effect import some, written
 from betahat.report.view import Input, Point, Scale
 from betahat.rows.blocks import Block, Rows, as_array, block_length, spread_index, take_chosen
@@ -27,7 +28,6 @@ from betahat.rows.tables import Chunk, Chunks, open_table
 MOST_ROWS = 2_000_000
 _MOST_CELLS = 1 << 25
 _TYPICAL_ROWS = 20_000
-_LOGS = ("log", "log2", "log10")
 
 
 class TableProbe:
@@ -69,13 +69,13 @@ class TableProbe:
         ]
 
     def ranked(self, sizes: Array | None) -> Sequence[str]:
-        """`sizes` has a value for each column of the design. An offset's input comes last."""
+        """`sizes` has a value for each term. An offset's input comes last."""
         if sizes is None:
             return self.names
         totals = {name: 1e-300 for text in self._design.offsets for name in columns_in(parse(text))}
-        for names, columns in zip(self.term_inputs, self._design.term_columns):
+        for names, size in zip(self.term_inputs, sizes):
             for name in names:
-                totals[name] = np.hypot(totals.get(name, 0.0), np.linalg.norm(sizes[columns]))
+                totals[name] = np.hypot(totals.get(name, 0.0), size)
         return sorted((name for name in self.names if totals.get(name)), key=lambda n: -totals[n])
 
     def input(self, name: str, index: Ints) -> Input:
@@ -276,7 +276,7 @@ def _like(column: Column, values: Array) -> Column:
 def _logged(expressions: Sequence[Node]) -> set[Node]:
     calls = (node for expression in expressions for node in walk(expression))
     return {
-        call.arguments[0] for call in calls if isinstance(call, Call) and call.function in _LOGS
+        call.arguments[0] for call in calls if isinstance(call, Call) and call.function in LOG_BASES
     }
 
 

@@ -42,6 +42,7 @@ class Result:
     dependencies: Dependencies | None = None
     path: Path | None = None
     chosen: Array | None = None  # for each column, the share of folds that used it
+    spreads: Array | None = None  # the columns' standard deviations, to rank untested slopes by
     sample: tuple[float, ...] = ()  # sums that tell whether two fits saw the same responses
     sums: Sums | None = None  # for `partial_fit`; saved only on request
 

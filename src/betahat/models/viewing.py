@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
@@ -54,6 +54,7 @@ class ModelView:
         self.has_bands = bool(result.covariance) or hasattr(result.predictor, "variance")
         self.has_draws = hasattr(type(model), "sample")
         self.has_influence = result.hat is not None and len(self.classes) <= 2
+        self.interpolates = not isinstance(result.predictor, Linear)
         self._inputs: dict[str, Input] = {}
 
     @cached_property
@@ -66,6 +67,17 @@ class ModelView:
         parts = {parent for parents in design.term_parents for parent in parents}
         terms = enumerate(zip(design.term_names, self._probe.term_inputs, p_values))
         return [TermTest(*term, in_product=at in parts) for at, term in terms]
+
+    @cached_property
+    def undetermined(self) -> Collection[str]:
+        found: set[str] = set()
+        if self._fit.result.dependencies:
+            terms = list(zip(self._probe.term_inputs, self._fit.design.term_columns))
+            for null in self._fit.restater.nulls[1:].T:
+                tied = [names for names, columns in terms if null[columns].any()]
+                if tied and not set.intersection(*tied):  # and not just an empty cell of a * b
+                    found.update(*tied)
+        return found
 
     def partners(self, name: str) -> Sequence[str]:
         return [other for names in self._probe.term_inputs if name in names for other in names]
@@ -89,10 +101,20 @@ class ModelView:
         if not isinstance(predictor := self._fit.result.predictor, Linear):
             return self._probe.ranked(None)
         slopes = predictor.params[1:] if self.classes else predictor.params[1:, [self.output]]
-        deviations = self._columns[0]
-        return self._probe.ranked(
-            abs(slopes).max(axis=1) * np.where(deviations, deviations, 1e-100)
-        )
+        x, design = self._sample, self._fit.design
+        # An input that these rows hold constant is still one that the fit uses.
+        floors = 1e-100 * abs(slopes).max(axis=1)
+        sizes = np.maximum(abs(slopes).max(axis=1) * self._columns[0], floors)
+        if isinstance(design, Design):  # a term's columns count by the spread of their sum
+            sizes = np.array(
+                [
+                    sizes[at[0]]
+                    if len(at) == 1
+                    else (x[:, at] @ slopes[at]).std(axis=0).max() + floors[at].sum()
+                    for at in design.term_columns
+                ]
+            )
+        return self._probe.ranked(sizes)
 
     @cached_property
     def spreads(self) -> Array | None:
@@ -159,17 +181,20 @@ class ModelView:
         return index, cases
 
     @cached_property
+    def _sample(self) -> Any:
+        """Some rows of the design matrix."""
+        x = self._probe.rows.spread(_SPREAD_ROWS).x
+        return x.to_dense() if x.sparse is None else x.to_sparse().tocsc()
+
+    @cached_property
     def _columns(self) -> tuple[Array, Array]:
         """Each design column's standard deviation, and whether it has only two values."""
-        x = self._probe.rows.spread(_SPREAD_ROWS).x
-        if x.sparse is None:
-            dense = x.to_dense()
-            mean, deviations, low, high = dense.mean(0), dense.std(0), dense.min(0), dense.max(0)
+        if isinstance(x := self._sample, np.ndarray):
+            mean, deviations, low, high = x.mean(0), x.std(0), x.min(0), x.max(0)
         else:
-            sparse = x.to_sparse().tocsc()
-            low, high = (np.ravel(end.toarray()) for end in (sparse.min(0), sparse.max(0)))
-            mean = np.ravel(sparse.mean(0))
-            deviations = np.sqrt((np.ravel(sparse.power(2).mean(0)) - mean**2).clip(min=0))
+            low, high = (np.ravel(end.toarray()) for end in (x.min(0), x.max(0)))
+            mean = np.ravel(x.mean(0))
+            deviations = np.sqrt((np.ravel(x.power(2).mean(0)) - mean**2).clip(min=0))
         # The variance reaches this bound only if every value is at an end (Bhatia and Davis 2000).
         return deviations, deviations**2 >= (1 - 1e-6) * (high - mean) * (mean - low)
 

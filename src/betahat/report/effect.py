@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from betahat.arrays import Array, Ints
-from betahat.report.text import figure
+from betahat.report.text import figure, listed
 from betahat.report.view import Input, Point, Scale, View
 from betahat.rows.blocks import spread_index
 
@@ -18,6 +18,8 @@ HELD_UNNAMED = "Other inputs are held at their medians or commonest levels."
 _STEPS = 300
 _MOST_OWN_VALUES = 1_200
 _MOST_NAMED = 4
+_FAR = 0.25  # of the span of the rows' own predictions
+_COMMON = 10  # rows of a level
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,52 @@ def effect_of(view: View, name: str, by: str | None = None) -> Effect:
             steps = grid(along, rows)
             lines.append(Line(label, {name: steps, by: np.full(len(steps), value)}, rows))
     return Effect(along, second, lines)
+
+
+def usual_values(view: View, name: str) -> Array:
+    """A category's levels, without the rare ones; or steps over a number's middle 80%."""
+    one = view.input(name)
+    known = ~np.isnan(one.values)
+    values, which = np.unique(one.values[known], return_inverse=True)
+    if len(values) < 2:
+        return values
+    if one.scale.levels:
+        counts = np.bincount(which, view.cases.count[known])
+        return values[counts >= min(_COMMON, max(2, counts.sum() / 50), counts.max() / 2)]
+    ends = np.quantile(one.values[known], [0.1, 0.9], method="nearest")
+    return steps(one.scale, ends if ends[0] < ends[1] else values, 101)
+
+
+def entangled(view: View, names: Iterable[str]) -> list[str]:
+    """Those that, varied alone, take the prediction far beyond that of any real row."""
+    if len(view.input_names) < 2:
+        return []
+    fitted = _unbounded(view, view.cases.fitted)
+    low, high = fitted.min(axis=0), fitted.max(axis=0)
+    margin, found = _FAR * (high - low) + 1e-9 * abs(high), []
+    for name in names:
+        if len(x := usual_values(view, name)) > 1:
+            y = _unbounded(view, view.predict({name: x}))
+            found += [name] * bool(((y < low - margin) | (y > high + margin)).any())
+    return found
+
+
+def entangled_in_words(names: Sequence[str]) -> str:
+    if not names:
+        return ""
+    return (
+        "Some inputs move together, so they can't be read one at a time: varied alone, "
+        f"{listed(names)} {'each ' * (len(names) > 1)}would give predictions far beyond those for "
+        "any real row."
+    )
+
+
+def _unbounded(view: View, predictions: Array) -> Array:
+    """Probabilities as log odds, which show how far out they are."""
+    if not view.classes:
+        return predictions
+    shares = predictions.clip(1e-15, 1 - 1e-15)
+    return np.log(shares / (1 - shares))
 
 
 def splitter(view: View, name: str) -> str | None:

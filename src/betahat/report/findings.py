@@ -7,13 +7,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from betahat.arrays import Array
-from betahat.report.effect import effect_of, steps, typical, written
-from betahat.report.text import figure
+from betahat.report.effect import (
+    entangled,
+    entangled_in_words,
+    some,
+    typical,
+    usual_values,
+    written,
+)
+from betahat.report.quality import as_ratio
+from betahat.report.text import figure, listed
 from betahat.report.view import Scale, View
 
 _MOST_EFFECTS = 4
 _TRIED = 10
-_MOST_LISTED = 6
+_SPREAD_ROWS = 2_000
 _LEVEL = 0.05
 _SLIGHT = 0.02  # a turn or an effect below this share of the largest change is not worth a word
 
@@ -41,25 +49,37 @@ def verdict(view: View) -> str:
             f"{figure(half, 3)}{days}."
         )
     if "cv_error" in figures:
+        error = figures["cv_error"] ** 0.5
+        among = " (each among the others, so not a forecast)" * view.interpolates
         parts.append(
-            f"On rows held out from the fit, its root mean squared error in {modelled} is "
-            f"{figure(figures['cv_error'] ** 0.5, 3)}."
+            f"On rows held out from the fit{among}, its root mean squared error in {modelled} is "
+            f"{figure(error, 3)}.{as_ratio(view.summary.overview, error)}"
         )
     return " ".join(parts)
 
 
 def effects(view: View) -> list[str]:
-    """A sentence for each of the inputs that move the prediction most, the largest first.
+    """A sentence for each of the inputs that move the rows' predictions most, the largest first.
 
-    An input whose every term could be chance gets none.
+    An input whose every term could be chance gets none, nor does one that can't be varied alone.
     """
     if not view.has_data:
         return []
     tested = {name for test in view.tests for name in test.inputs}
     shown = {name for test in view.tests if not test.p_value >= _LEVEL for name in test.inputs}
     names = [name for name in view.ranked_inputs if name in shown or name not in tested]
-    found = sorted((one for name in names[:_TRIED] for one in _effect(view, name)), reverse=True)
+    names = [name for name in names if name not in view.undetermined][:_TRIED]
+    unreadable = entangled(view, names)
+    if 2 * len(unreadable) > len(names):  # the rest are small parts of the same tangle
+        return []
+    readable = (name for name in names if name not in unreadable)
+    found = sorted((one for name in readable for one in _effect(view, name)), reverse=True)
     return [sentence for size, sentence in found[:_MOST_EFFECTS] if size > _SLIGHT * found[0][0]]
+
+
+def caution(view: View) -> str:
+    """Why the largest effects get no sentence, if they don't."""
+    return entangled_in_words(entangled(view, view.ranked_inputs[:_TRIED])) if view.has_data else ""
 
 
 def evidence(view: View) -> str:
@@ -69,9 +89,9 @@ def evidence(view: View) -> str:
     unclear = [name for name in tests if tests[name] >= _LEVEL]
     parts = []
     if clear:
-        parts.append(f"The link with {_listed(clear)} stands out from chance (p\xa0<\xa0{_LEVEL}).")
+        parts.append(f"The link with {listed(clear)} stands out from chance (p\xa0<\xa0{_LEVEL}).")
     if unclear:
-        parts.append(f"Any link with {_listed(unclear)} could be chance.")
+        parts.append(f"Any link with {listed(unclear)} could be chance.")
     if clear and len(tests) >= 20:
         parts.append(
             f"Of {len(tests):,} terms with no link, about {_LEVEL * len(tests):,.0f} would pass "
@@ -93,27 +113,30 @@ def _class_verdict(view: View) -> str:
 
 
 def _effect(view: View, name: str) -> Iterator[tuple[float, str]]:
-    """Its size and its sentence. A number runs over the middle 80% of its values."""
-    found = effect_of(view, name)
-    scale, x = found.along.scale, found.lines[0].point[name]
-    if len(x) < 2:
+    """Its size (the spread that its usual values give the rows' predictions), and its sentence."""
+    along = view.input(name)
+    if len(x := usual_values(view, name)) < 2:
         return
-    if not scale.levels:
-        ends = np.nanquantile(found.along.values, [0.1, 0.9], method="nearest")
-        x = steps(scale, ends if ends[0] < ends[1] else x, 101)
+    rare = len(along.scale.levels) - len(x) if along.scale.levels else 0
     y = view.predict({name: x})
     if (known := np.isfinite(y).reshape(len(x), -1).all(axis=1)).sum() < 2:
         return
     x, y, what = x[known], y[known], f"predicted {view.response.name}"
+    rows = np.flatnonzero(np.isin(along.values, x) if rare else ~np.isnan(along.values))
+    rows = rows[some(len(rows), _SPREAD_ROWS)]
+    by_row = view.predict({name: along.values[rows].clip(x[0], x[-1])})
     if view.classes:
         at = 1 if len(view.classes) == 2 else int(np.ptp(y, axis=0).argmax())
-        y, what = y[:, at], f"the probability that {view.response.name} is {view.classes[at]}"
+        y, by_row = y[:, at], by_row[:, at]
+        what = f"the probability that {view.response.name} is {view.classes[at]}"
     else:
         y = view.own_units(y)
-    if size := float(np.ptp(y)):
+    if np.ptp(y) and (known := np.isfinite(by_row)).any():
         partners = sorted({*view.partners(name)} - {name})
         where = f" That is for {typical(view, partners)}." if 0 < len(partners) < 4 else ""
-        yield size, _in_words(view, scale, what, x, y) + where
+        aside = f" That leaves aside {rare:,} rare level{'s' * (rare > 1)}." * bool(rare)
+        variance = np.cov(by_row[known], aweights=view.cases.count[rows][known], bias=True)
+        yield float(variance) ** 0.5, _in_words(view, along.scale, what, x, y) + where + aside
 
 
 def _in_words(view: View, scale: Scale, what: str, x: Array, y: Array) -> str:
@@ -146,9 +169,3 @@ def _in_words(view: View, scale: Scale, what: str, x: Array, y: Array) -> str:
 
 def _percent(share: float) -> str:
     return "under 0.01%" if share < 1e-4 else f"{figure(100 * share, 2)}%"
-
-
-def _listed(names: list[str]) -> str:
-    if len(names) > _MOST_LISTED:
-        names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1:,} other terms"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

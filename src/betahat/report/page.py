@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib import style
 
 from betahat.report import findings
-from betahat.report.effect import HELD_UNNAMED
+from betahat.report.effect import HELD_UNNAMED, entangled
 from betahat.report.html import render
 from betahat.report.plots import canvas, curves, kinds
 from betahat.report.view import View
@@ -21,6 +21,7 @@ from betahat.version import __version__
 
 _SIZE = (4.4, 3.1)  # small, so that the lettering is still legible at a phone's width
 _MOST_EFFECTS = 6
+_MOST_ESTIMATES = 5_000
 # The browser sets the text, so it has every script's letters. Ids are the same on every run.
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "betahat"}
 
@@ -46,9 +47,11 @@ def page(view: View) -> bytes:
     text = render(
         "page.html",
         summary=view.summary,
+        whole=view.summary.with_rows(_MOST_ESTIMATES) if view.summary.picked else None,
         response=view.response.name,
         verdict=findings.verdict(view),
         effects=findings.effects(view),
+        caution=findings.caution(view),
         several_inputs=len(view.input_names) > 1,
         evidence=findings.evidence(view),
         sections=sections,
@@ -67,6 +70,9 @@ def _sections(view: View) -> Iterator[Section]:
         yield from _fit_sections(view)
     ranking = ("roc",) * bool("roc" in possible and np.ptp(view.cases.observed))
     checks = images("predicted", "residuals", "qq", *ranking, "calibration", "influence")
+    if "residuals" in possible:
+        dates = [name for name in view.ranked_inputs[:_MOST_EFFECTS] if view.input(name).scale.date]
+        checks += [_image(view, "residuals", inputs=[name]) for name in dates[:1]]
     yield Section("How well it fits", "", checks)
     # Powers and products mean little one at a time, and their effects are drawn above.
     plain = not view.summary.overview.has_products and len(view.column_names) > 1
@@ -85,6 +91,8 @@ def _fit_sections(view: View) -> Iterator[Section]:
     yield Section("What the model predicts", "", [_image(view, name) for name in whole])
     if kind != "fit":
         names = kinds.effect_inputs(view, _MOST_EFFECTS)
+        unreadable = entangled(view, names)
+        names = [name for name in names if name not in unreadable]
         images = [_image(view, "effects", inputs=[name]) for name in names]
         yield Section("Input by input", curves.effects_caption(view, names).note, images)
 

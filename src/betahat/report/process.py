@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from betahat.notes import Note
-from betahat.report.summary import MOST_ROWS, Overview, Summary
+from betahat.report.overview import Overview
+from betahat.report.quality import as_ratio
+from betahat.report.summary import Summary
 from betahat.report.text import figure
 from betahat.solvers.gp import APPROXIMATE_PAST, MOST_EXACT_ROWS, Process
 
@@ -18,9 +20,14 @@ _VERY_LONG = 1_000  # times an input's range
 
 
 class ProcessSummary(Summary):
-    def __init__(self, overview: Overview, process: Process, inputs: Sequence[str]) -> None:
-        super().__init__(overview)
+    def __init__(
+        self, overview: Overview, most_rows: int | None, process: Process, inputs: Sequence[str]
+    ) -> None:
+        super().__init__(overview, most_rows)
         self._process, self._inputs = process, inputs
+
+    def with_rows(self, most_rows: int | None) -> ProcessSummary:
+        return ProcessSummary(self.overview, most_rows, self._process, self._inputs)
 
     @property
     def label_columns(self) -> int:
@@ -28,11 +35,11 @@ class ProcessSummary(Summary):
 
     @cached_property
     def table(self) -> list[tuple[str, ...]]:
-        """The header, then the inputs that fit on a screen, the most relevant first."""
+        """The header, then the inputs that there is room for, the most relevant first."""
         if len(self._inputs) > _MOST_RANKED:
             return []
         relevance = self._process.relevance.round(3)
-        shown = np.argsort(-relevance, kind="stable")[: MOST_ROWS - 4]
+        shown = np.argsort(-relevance, kind="stable")[: self._most_rows]
         columns = {
             "input": [self._inputs[index] for index in shown],
             "matters": ["yes" if share >= _MATTERS else "no" for share in relevance[shown]],
@@ -43,16 +50,31 @@ class ProcessSummary(Summary):
         return list(zip(*([name, *cells] for name, cells in columns.items() if any(cells))))
 
     @property
-    def caption(self) -> str:
+    def picked(self) -> str:
+        if not 0 <= (shown := len(self.table) - 1) < len(self._inputs):
+            return ""
+        return f"Of {len(self._inputs):,} inputs, these are the {shown:,} most relevant."
+
+    @property
+    def reading(self) -> str:
         if not self.table:
             return f"There are {len(self._inputs):,} inputs; see relevance_ and length_scales_."
-        more = len(self._inputs) - len(self.table) + 1
         return (
-            f"{more:,} more inputs are in relevance_. " * bool(more)
-            + "Relevance is the share of the fitted function's variance that involves the input."
+            "Relevance is the share of the fitted function's variance that involves the input."
             + " A length scale, in the input's own units, is the distance over which the kernel "
             "forgets: the shorter, the more the fit can bend." * ("length scale" in self.table[0])
         )
+
+    @property
+    def findings(self) -> list[str]:
+        if np.isnan(error := np.sqrt(self._process.loo_error)):
+            return super().findings
+        return [
+            *super().findings,
+            f"Expect a new row among those fitted to be off by about {figure(error)} "
+            f"(leave-one-out error).{as_ratio(self.overview, error)} A forecast, or any row beyond "
+            "them, can be off by much more: see predict_interval().",
+        ]
 
     def _values(self, setting: str, index: int, digits: int) -> str:
         """One for each part of the kernel that has the setting. A category's have no units."""
@@ -69,15 +91,12 @@ class ProcessSummary(Summary):
 def process_facts(process: Process) -> tuple[str, ...]:
     expression = process.covariance.expression
     kernel = expression.template.format(*(part.name for part in expression.parts))
-    error = figure(np.sqrt(process.loo_error))
-    sentences = (
+    return (
         f"The kernel is {kernel}; kernel_ holds its values. The fit has "
         f"{figure(process.effective_df, 3)} effective parameters. Log evidence "
         f"{process.log_evidence:,.1f}.",
         "Once saved, this model's file holds the rows themselves, and is as private as they are.",
-        error and f"Expect a new row to be off by about {error} (leave-one-out error).",
     )
-    return tuple(filter(None, sentences))
 
 
 def process_notes(process: Process) -> Iterator[Note]:

@@ -2,43 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from betahat.arrays import Ints
-from betahat.notes import Note
-from betahat.report.text import figure, grid, interval, p_value, paragraph
+from betahat.report.overview import Overview
+from betahat.report.quality import fit_lines
+from betahat.report.text import figure, grid, interval, listed, p_value, paragraph
 
-MOST_ROWS = 24
-
-
-@dataclass(frozen=True, eq=False)
-class Overview:
-    """All that a summary says, before it is put into words."""
-
-    title: str
-    formula: str | None
-    response: str
-    classes: Sequence[Any]
-    references: Mapping[str, Any]  # the level of each factor that the others are compared with
-    statistics: Mapping[str, Any]
-    notes: Sequence[Note]
-    coefficients: Mapping[str, Any]  # columns, with NaN for null; empty if the model has none
-    errors: str | None  # the kind of standard errors
-    facts: Sequence[str]
-    has_products: bool
-    intercept: bool
+_FAIR_SHARE = 2  # rows of one term, before every other term has had its turn
 
 
 class Summary:
     """Text, or HTML in a notebook. Its parts are plain strings, which a page must escape."""
 
-    def __init__(self, overview: Overview) -> None:
-        self.overview = overview
+    def __init__(self, overview: Overview, most_rows: int | None) -> None:
+        self.overview, self._most_rows = overview, most_rows
+
+    def with_rows(self, most_rows: int | None) -> Summary:
+        return Summary(self.overview, most_rows)
 
     def __str__(self) -> str:
         parts = [
@@ -77,7 +63,7 @@ class Summary:
 
     @cached_property
     def table(self) -> list[tuple[str, ...]]:
-        """The header, then the rows that fit on a screen. Empty without coefficients."""
+        """The header, then the rows that there is room for. Empty without coefficients."""
         if not len(shown := self._shown):
             return []
         values = {
@@ -103,38 +89,82 @@ class Summary:
 
     @property
     def caption(self) -> str:
-        """How to read the table."""
-        overview = self.overview
-        if not overview.coefficients:
+        rest = "summary(rows=None) shows all." * bool(self.picked)
+        return " ".join(filter(None, [self.picked, rest, self.reading]))
+
+    @property
+    def picked(self) -> str:
+        """How the table was cut, if it was."""
+        if len(self._shown) == len(self._nonzero):
             return ""
-        sentences = list(self._omissions())
-        what = overview.response
-        if overview.classes:
-            what = (
-                f"the log odds that {what} is {overview.classes[-1]!r}"
-                if len(overview.classes) == 2
-                else f"a class's log odds{self._against}"
-            )
-        sentences.append(
-            f"An estimate is the change in {what} per unit of its term, with the others held fixed."
+        fair = not np.array_equal(self._shown, np.sort(self._ranked[: len(self._shown)]))
+        turns = f", taking {_FAIR_SHARE} at a time from a term" * fair
+        return (
+            f"Of {len(self._nonzero):,} estimates, these are the {len(self._shown):,} "
+            f"{self.overview.ranking.words}{turns}."
         )
-        terms = " ".join(overview.coefficients["term"][row] for row in self._shown)
-        if levels := [f"{k} = {v}" for k, v in overview.references.items() if f"{k}[" in terms]:
-            sentences.append(
-                f"Levels are compared with {', '.join(levels[:8])}{', ...' * (len(levels) > 8)}."
-            )
-        if overview.has_products:
-            sentences.append("A product a:b is how much b changes the effect of a.")
-        if overview.errors not in (None, "classical", "posterior"):
-            sentences.append(f"Standard errors are {overview.errors}.")
-        return " ".join(sentences)
+
+    @property
+    def reading(self) -> str:
+        """How to read the table."""
+        if not self.overview.coefficients:
+            return ""
+        return " ".join([*self._zeros(), *self._meaning(), *self._contrasts(), *self._errors()])
 
     @property
     def findings(self) -> list[str]:
         """The model's own sentences, then how well it fits."""
-        figures = self.overview.statistics
-        lines = [line(self.overview) for key, line in _FIT_LINES.items() if key in figures]
-        return [*self.overview.facts, *filter(None, lines)]
+        return [*self.overview.facts, *fit_lines(self.overview)]
+
+    def _zeros(self) -> Iterator[str]:
+        zeros = len(self.overview.terms) - len(self._nonzero)
+        if self._reference_class:
+            zeros -= len(self.overview.terms) // len(self.overview.classes)
+        if zeros > 0:
+            yield f"{zeros:,} estimate{' is' if zeros == 1 else 's are'} exactly 0, and not shown."
+
+    def _meaning(self) -> Iterator[str]:
+        overview = self.overview
+        terms = {overview.terms[row] for row in self._shown} - {"intercept"}
+        if curves := [term for term in overview.curves if term in terms]:
+            yield (
+                f"The estimates for {listed(curves)} mean little one at a time: together they draw "
+                "a curve, so read them from the plot of effects."
+            )
+        what = overview.response
+        if len(overview.classes) == 2:
+            what = f"the log odds that {what} is {overview.classes[-1]!r}"
+        elif overview.classes:
+            what = f"a class's log odds{self._against}"
+        if len(terms) == len(curves):
+            yield from [f"The model is for {what.rstrip(',')}."] * bool(overview.classes)
+            return
+        yield (
+            f"{'Any other' if curves else 'An'} estimate is the change in {what} per unit of its "
+            "term, with the others held fixed."
+        )
+        if log := overview.logarithm:
+            power = "exp(b)" if log.base == np.e else f"{log.base:g}^b"
+            yield (
+                f"An estimate b multiplies {log.of} by {power}, so 0.1 means "
+                f"{log.base**0.1 - 1:.1%} more."
+            )
+
+    def _contrasts(self) -> Iterator[str]:
+        overview = self.overview
+        names = " ".join(overview.coefficients["term"][row] for row in self._shown)
+        if levels := [f"{k} = {v}" for k, v in overview.references.items() if f"{k}[" in names]:
+            yield f"Levels are compared with {', '.join(levels)}."
+        if overview.has_products and any(":" in overview.terms[row] for row in self._shown):
+            yield "A product a:b is how much b changes the effect of a."
+
+    def _errors(self) -> Iterator[str]:
+        kind, df = self.overview.errors, self.overview.test_df
+        if kind in (None, "classical", "posterior"):
+            return
+        yield f"Standard errors are {kind}."
+        if np.isfinite(df) and df != self.overview.statistics.get("df_residual"):
+            yield f"Tests and intervals therefore have {round(df, 1):,.12g} degrees of freedom."
 
     @cached_property
     def _reference_class(self) -> list[Any]:
@@ -163,25 +193,21 @@ class Summary:
         )
 
     @cached_property
-    def _shown(self) -> Ints:
-        """If there are too many rows, each factor's later levels are the first to go."""
-        if len(self._nonzero) <= MOST_ROWS:
-            return self._nonzero
-        terms, seen, places = self.overview.coefficients["term"], dict[Any, int](), []
-        for row in self._nonzero:
-            family = tuple(part.partition("[")[0] for part in terms[row].split(":"))
-            places.append(seen.setdefault(family, 0))
-            seen[family] += 1
-        return np.sort(self._nonzero[np.argsort(places, kind="stable")[: MOST_ROWS - 4]])
+    def _ranked(self) -> Ints:
+        """The rows that say something, the most important first."""
+        scores = [np.nan_to_num(s[self._nonzero], nan=-1) for s in self.overview.ranking.scores]
+        return self._nonzero[np.lexsort([-score for score in reversed(scores)])]
 
-    def _omissions(self) -> Iterator[str]:
-        zeros = len(self.overview.coefficients["term"]) - len(self._nonzero)
-        if self._reference_class:
-            zeros -= len(self.overview.coefficients["term"]) // len(self.overview.classes)
-        if more := len(self._nonzero) - len(self._shown):
-            yield f"{more:,} more rows are in coefficients()."
-        if zeros > 0:
-            yield f"{zeros:,} estimate{' is' if zeros == 1 else 's are'} exactly 0, and not shown."
+    @cached_property
+    def _shown(self) -> Ints:
+        """Terms take turns, so that a factor of many levels can't crowd the others out."""
+        if self._most_rows is None or len(self._nonzero) <= self._most_rows:
+            return self._nonzero
+        seen, turns = Counter[str](), []
+        for row in self._ranked:
+            turns.append(seen[self.overview.terms[row]] // _FAIR_SHARE)
+            seen[self.overview.terms[row]] += 1
+        return np.sort(self._ranked[np.argsort(turns, kind="stable")[: self._most_rows]])
 
 
 def _exp(value: float) -> float:
@@ -191,82 +217,3 @@ def _exp(value: float) -> float:
 def _odds_ratio(estimate: float) -> str:
     """With digits enough to show how far it is from 1."""
     return figure(_exp(estimate), 3 + sum(0 < abs(estimate) < 0.1**place for place in range(1, 7)))
-
-
-def _each(value: Any, write: Any = figure) -> str:
-    """One figure, or one for each response."""
-    return ", ".join(write(one) or "none" for one in np.ravel(value)[:12].tolist())
-
-
-def _r_squared(overview: Overview) -> str:
-    figures, fixed = overview.statistics, "{:.3f}".format
-    adjusted = (
-        f" (adjusted {_each(figures['adj_r_squared'], fixed)})"
-        if "adj_r_squared" in figures
-        else ""
-    )
-    share = _each(figures["r_squared"], "{:.1%}".format)
-    about = "" if overview.intercept else " about zero"
-    return (
-        f"R² {_each(figures['r_squared'], fixed)}{adjusted}: on these rows the model accounts for "
-        f"{share} of the variation in {overview.response}{about}."
-    )
-
-
-def _sigma(overview: Overview) -> str:
-    figures = overview.statistics
-    df = (
-        f", on {round(figures['df_residual'], 1):,.12g} degrees of freedom"
-        if "df_residual" in figures
-        else ""
-    )
-    return f"A typical row is off by {_each(figures['sigma'])} (residual standard deviation{df})."
-
-
-def _f_test(overview: Overview) -> str:
-    figures = overview.statistics
-    chance = _each(figures["f_p_value"], p_value)
-    return (
-        f"All terms together: F = {_each(figures['f_statistic'])}, p "
-        f"{'< ' + chance[1:] if chance[0] == '<' else '= ' + chance}."
-    )
-
-
-def _classified(overview: Overview) -> str:
-    figures, sentences = overview.statistics, []
-    for prefix, where in (("", "In-sample"), ("cv_", "Held-out")):
-        found = [
-            f"{name} {figures[prefix + key]:{style}}"
-            for key, name, style in _CLASS_MEASURES
-            if prefix + key in figures
-        ]
-        sentences += [f"{where}: {', '.join(found)}."] * bool(found)
-    if "rows_checked" in figures:
-        sentences.append(f"Accuracy and AUC are for {figures['rows_checked']:,} of the rows.")
-    return " ".join(sentences)
-
-
-def _criteria(overview: Overview) -> str:
-    names = {"log_likelihood": "Log-likelihood", "aic": "AIC", "bic": "BIC"}
-    if not np.isfinite(overview.statistics["log_likelihood"]).all():
-        return ""
-    found = (
-        f"{name} {_each(overview.statistics[key], '{:,.1f}'.format)}"
-        for key, name in names.items()
-        if key in overview.statistics
-    )
-    return "; ".join(found) + "."
-
-
-_CLASS_MEASURES = (
-    ("log_loss", "log loss", ".4g"),
-    ("accuracy", "accuracy", ".1%"),
-    ("auc", "AUC", ".3f"),
-)
-_FIT_LINES = {
-    "log_loss": _classified,
-    "r_squared": _r_squared,
-    "sigma": _sigma,
-    "f_p_value": _f_test,
-    "log_likelihood": _criteria,
-}

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 
 WIDTH = 100
+_MOST_LISTED = 6
 
 
 def printable(text: str) -> str:
@@ -37,6 +38,12 @@ def interval(low: float, high: float) -> str:
 
 def p_value(value: float) -> str:
     return "" if math.isnan(value) else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+
+
+def listed(names: Sequence[str]) -> str:
+    if len(names) > _MOST_LISTED:
+        names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1:,} others"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def paragraph(text: str, first: str = "") -> str:

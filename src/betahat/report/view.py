@@ -75,10 +75,15 @@ class View(Protocol):
     has_bands: bool
     has_draws: bool
     has_influence: bool
+    interpolates: bool  # its held-out error is for rows among those fitted
 
     @property
     def tests(self) -> Sequence[TermTest]:
         """Empty if the fit has none."""
+
+    @property
+    def undetermined(self) -> Collection[str]:
+        """The inputs tied exactly to others, so that their share of the effect is arbitrary."""
 
     def partners(self, name: str) -> Sequence[str]:
         """The inputs that share a term with this one."""

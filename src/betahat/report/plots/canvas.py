@@ -8,7 +8,7 @@ from __future__ import annotations
 import io
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -175,6 +175,11 @@ def set_axis(ax: Axes, which: str, scale: Scale | str, values: Array | None = No
         whole = values is not None and not (np.nan_to_num(values[:1000]) % 1).any()
         axis.set_major_locator(ticker.MaxNLocator(bins, steps=[1, 2, 5, 10], integer=whole))
         axis.set_major_formatter(_Ticks())
+
+
+def with_omissions(view: View, scale: Scale) -> Scale:
+    shown, total = len(scale.levels), len(view.input(scale.name).scale.levels)
+    return replace(scale, name=scale.name + f" ({shown} commonest of {total:,})" * (shown < total))
 
 
 def set_names(ax: Axes, which: str, names: Sequence[str]) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,16 @@ from matplotlib.axes import Axes
 
 from betahat.arrays import Array
 from betahat.errors import BetahatError
-from betahat.report.effect import Effect, Line, effect_of, held, rows_to_draw, splitter
+from betahat.report.effect import (
+    Effect,
+    Line,
+    effect_of,
+    entangled,
+    entangled_in_words,
+    held,
+    rows_to_draw,
+    splitter,
+)
 from betahat.report.plots import canvas
 from betahat.report.plots.canvas import BLUE, GREY, MOST_DOTS, Caption, colour, placed, sentences
 from betahat.report.view import Scale, View
@@ -47,6 +55,7 @@ def effects_caption(view: View, names: Sequence[str]) -> Caption:
         f"Dots are {which}, adjusted to those values." * (not view.classes),
         f"Ticks are {which}, with {top} at the top." if len(view.classes) == 2 else "",
         "Bands and bars are 95% intervals for the fit." * view.has_bands,
+        entangled_in_words(entangled(view, names)),
         f"These are {shown} of the {total:,} inputs." * (shown < total),
         canvas.sampling(view.cases),
     )
@@ -97,7 +106,7 @@ def draw_effect(ax: Axes, view: View, found: Effect, new_rows: bool) -> str:
         ax.update_datalim([(0, 0), (0, ax.dataLim.y1 > 0.4)], updatex=False)
         ax.margins(y=0.07)
     if len(entries) > 1:
-        title = _with_omissions(view, found.by.scale).name if found.by else view.response.name
+        title = canvas.with_omissions(view, found.by.scale).name if found.by else view.response.name
         canvas.legend(ax, entries, title, beside=bool(found.along.scale.levels))
     return sentences(*notes)
 
@@ -115,17 +124,12 @@ def _chosen(view: View, inputs: Sequence[str]) -> Effect:
 
 
 def _set_axes(ax: Axes, view: View, found: Effect) -> None:
-    canvas.set_axis(ax, "x", _with_omissions(view, found.along.scale), found.along.values)
+    canvas.set_axis(ax, "x", canvas.with_omissions(view, found.along.scale), found.along.values)
     if view.classes:
         canvas.set_axis(ax, "y", outcome(view))
         ax.yaxis.set_major_formatter(canvas.percent)
     else:
         canvas.set_axis(ax, "y", view.response, view.own_units(view.cases.observed))
-
-
-def _with_omissions(view: View, scale: Scale) -> Scale:
-    shown, total = len(scale.levels), len(view.input(scale.name).scale.levels)
-    return replace(scale, name=scale.name + f" ({shown} commonest of {total:,})" * (shown < total))
 
 
 def _is_raw(view: View, found: Effect) -> bool:

@@ -52,6 +52,7 @@ KINDS = {
         lambda view: not view.classes,
         "Observed less predicted. A bend means that a curve was missed, and a funnel that some "
         "rows are noisier than others.",
+        "inputs",
     ),
     "qq": Kind(
         residuals.qq,

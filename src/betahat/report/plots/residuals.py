@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from betahat.arrays import Array, Ints
+from betahat.errors import BetahatError
+from betahat.report.effect import MOST_LEVELS, commonest_levels
 from betahat.report.plots import canvas
 from betahat.report.plots.canvas import BLUE, ORANGE, Caption, placed, sentences
 from betahat.report.view import Scale, View
@@ -30,21 +33,32 @@ def predicted(ax: Axes, view: View) -> Caption:
     return Caption("Observed against predicted", sentences(note, canvas.sampling(cases)))
 
 
-def residuals(ax: Axes, view: View) -> Caption:
-    cases, misses = view.cases, _weighted_residuals(view)
-    x = placed(view.response, view.own_units(cases.fitted))
+def residuals(ax: Axes, view: View, inputs: Sequence[str] = ()) -> Caption:
+    """Against the predictions, or against one input."""
+    if len(inputs) > 1:
+        raise BetahatError("residuals are drawn against one input at a time; name one")
+    cases = view.cases
+    scale, x = _predicted(view), view.own_units(cases.fitted)
+    if inputs:
+        along = commonest_levels(view.input(inputs[0]), MOST_LEVELS)
+        scale, x = canvas.with_omissions(view, along.scale), along.values
+    known = np.isfinite(x := placed(scale, x))
+    x, misses, counts = x[known], _weighted_residuals(view)[known], cases.count[known]
     weighted = "Weighted residual" if np.ptp(cases.weight) else "Residual"
-    canvas.set_axis(ax, "x", _predicted(view), x)
+    canvas.set_axis(ax, "x", scale, x)
     canvas.set_axis(ax, "y", f"{weighted} of {canvas.modelled(view)}")
-    note = canvas.cloud(ax, x, misses)
+    jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(x)) if scale.levels else 0
+    note = canvas.cloud(ax, x + jitter, misses)
     ax.axhline(0, **canvas.DASHED)
-    if (count := min(20, len(x) // 30)) >= 3:
-        band = equal_bands(x, count)
-        sizes = np.bincount(band, cases.count)
-        centres, means = (np.bincount(band, cases.count * v) / sizes for v in (x, misses))
-        ax.plot(centres, means, color=BLUE, linewidth=1.8)
-        note = sentences("The line is the average residual.", note)
-    return Caption("Residuals", sentences(note, canvas.sampling(cases)))
+    if (count := min(20, len(x) // 30)) >= 3 or scale.levels:
+        band = np.unique(x, return_inverse=True)[1] if scale.levels else equal_bands(x, count)
+        sizes = np.bincount(band, counts)
+        centres, means = (np.bincount(band, counts * v) / sizes for v in (x, misses))
+        ax.plot(centres, means, "o" if scale.levels else "-", color=BLUE, linewidth=1.8)
+        mark = "Each large dot" if scale.levels else "The line"
+        note = sentences(f"{mark} is the average residual.", note)
+    title = f"Residuals by {inputs[0]}" if inputs else "Residuals"
+    return Caption(title, sentences(note, canvas.sampling(cases)))
 
 
 def qq(ax: Axes, view: View) -> Caption:
