@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -137,13 +138,25 @@ def _open_files(data: Any, wanted: Wanted) -> Chunks:
     table = data if isinstance(data, files.Table) else files.table(data)
     batches = files.read(table, wanted)
     parts = list(zip(batches.loaders, accumulate(batches.lengths, initial=0)))
-    load = partial(_load_batch, Wanted(batches.names), batches.place)
+    # Notes end up in reports and saved models, which should not reveal this machine's folders.
+    folder = os.path.dirname(re.split(r"[*?[]", os.path.expanduser(table.path))[0])
+    notes = tuple(Note(note.code, _without(folder, note.message)) for note in batches.notes)
+    place = partial(_place_without, folder, batches.place)
+    load = partial(_load_batch, Wanted(batches.names), place)
     source = Source(parts, load) if len(parts) > 1 else Source.of(list(load(parts[0])))
     if table.scheduler:
         from betahat.rows.cluster import on_cluster
 
         source = on_cluster(source, table.scheduler)
-    return Chunks(source, batches.names, sum(batches.lengths), batches.place, batches.notes)
+    return Chunks(source, batches.names, sum(batches.lengths), place, notes)
+
+
+def _without(folder: str, text: str) -> str:
+    return text.replace(f" {os.path.join(folder, '')}", " ")
+
+
+def _place_without(folder: str, place: Callable[[int], str], row: int) -> str:
+    return _without(folder, place(row))
 
 
 def _load_batch(

@@ -121,3 +121,11 @@ def test_groups_that_differ_only_in_spelling_are_separate_clusters(write):
     expected = smf.ols("y ~ x", frame).fit(cov_type="cluster", cov_kwds=clusters).bse
     found = bh.fit("y ~ x", write(frame.to_csv(index=False)), groups="g").coefficients()
     np.testing.assert_allclose(found["std_error"], expected, rtol=1e-10)
+
+
+def test_notes_name_a_file_without_its_folders(tmp_path):
+    rows = [f"a,{x},{x % 3}" for x in range(30)]
+    (tmp_path / "sales.csv").write_text("\n".join(["id,x,y", *rows, "b,900,900", "Total,1335,930"]))
+    messages = [note.message for note in bh.fit("y ~ x", tmp_path / "sales.csv").notes_]
+    assert sum("of sales.csv" in message for message in messages) == 2
+    assert not any(str(tmp_path) in message for message in messages)
