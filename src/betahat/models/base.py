@@ -17,6 +17,7 @@ from betahat.models.scikit import ScikitProtocol, not_fitted
 from betahat.models.settings import flag
 from betahat.notes import Note, warn_about
 from betahat.rows.blocks import Rows
+from betahat.rows.threads import single_threaded_blas
 
 if TYPE_CHECKING:
     import polars as pl
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from betahat.storage import FilePath
 
 SUMMARY_ROWS = 24
+_SMALL_CELLS = 1 << 18
+_UNTHREADED_COLUMNS = 16  # BLAS starts no threads for so few
 
 
 class Estimator(ScikitProtocol):
@@ -46,7 +49,7 @@ class Estimator(ScikitProtocol):
         intercept = flag("intercept", self.intercept)
         roles = {"sample_weight": sample_weight, "counts": counts, "groups": groups, "order": order}
         design, rows = training_arrays(X, y, intercept, self._response, **roles)
-        return self._adopt(design, self._solve(rows, design))
+        return self._adopt(design, self._solved(rows, design))
 
     def summary(self, rows: int | None = SUMMARY_ROWS) -> Summary:
         """One screen: the model, the rows used, notes, coefficients and fit. Print it.
@@ -174,6 +177,14 @@ class Estimator(ScikitProtocol):
     def _solve(self, rows: Rows, design: AnyDesign) -> Result:
         """Check the settings and fit. Changes nothing, so that folds can call it side by side."""
         raise NotImplementedError
+
+    def _solved(self, rows: Rows, design: AnyDesign) -> Result:
+        """On small data BLAS's threads gain nothing, and on a busy machine they cost tenfold."""
+        small = rows.n_rows * rows.n_columns <= _SMALL_CELLS and not hasattr(self, "kernel")
+        if not small or rows.n_columns <= _UNTHREADED_COLUMNS:
+            return self._solve(rows, design)
+        with single_threaded_blas():
+            return self._solve(rows, design)
 
     def _coding(self) -> Coding:
         """How a formula's terms become columns for this model."""

@@ -9,12 +9,16 @@ from betahat.errors import BetahatError
 from betahat.formula.building import training_rows
 from betahat.formula.cleaning import Roles
 from betahat.formula.design import Design
+from betahat.formula.held_out import HeldOut
 from betahat.formula.remarks import data_notes
 from betahat.formula.survey import Survey, survey
 from betahat.formula.terms import Formula
 from betahat.models import class_names, model_class
 from betahat.models.base import Estimator
-from betahat.rows.blocks import require_memory
+from betahat.models.sums import is_dealt
+from betahat.notes import Note
+from betahat.rows.blocks import Rows, require_memory
+from betahat.rows.folds import make_folds
 from betahat.studies.refitting import prepare, with_settings
 from betahat.studies.sizing import after_sizing, automatic_bases, choose_sizes, with_sizes
 
@@ -78,16 +82,26 @@ def design(formula: str, data: Any, *, missing: str = "drop") -> pl.DataFrame:
 
 def fit_surveyed(model: M, surveyed: Survey) -> M:
     bases = automatic_bases(surveyed)
-    sizes, tunings = choose_sizes(model, bases, lambda s: prepare(model, with_sizes(surveyed, s)))
+    sizes, tunings = choose_sizes(model, surveyed, lambda s: prepare(model, with_sizes(surveyed, s)))
     learnt, rows = prepare(model, surveyed := with_sizes(surveyed, sizes))
-    result = model._checked(model._solve(rows, learnt), rows, learnt)
+    result = model._checked(model._solved(rows, learnt), rows, learnt)
     result = after_sizing(result, learnt, bases, tunings)
+    new_levels = _on_new_levels(model, learnt, rows) if "cv_error" in result.statistics else ()
     result = replace(
         result,
-        notes=(*data_notes(learnt, surveyed), *result.notes),
+        notes=(*data_notes(learnt, surveyed), *result.notes, *new_levels),
         statistics=result.statistics | {"rows_dropped": surveyed.tally.n_dropped},
     )
     return with_settings(model)._adopt(learnt, result)
+
+
+def _on_new_levels(model: Estimator, design: Design, rows: Rows) -> tuple[Note, ...]:
+    """Looking costs passes, and random folds lack most rows' levels only if those are tiny."""
+    cv, is_random = getattr(model, "cv", "auto"), not (rows.n_groups or rows.n_times)
+    most_levels = max((len(levels.labels) for levels in design.categories), default=0)
+    if not is_dealt(cv) or most_levels <= is_random * rows.n_rows / 4:
+        return ()
+    return HeldOut(make_folds(rows, cv, getattr(model, "seed", 0))).notes()
 
 
 @dataclass(frozen=True, eq=False)
