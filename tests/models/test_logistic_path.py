@@ -182,3 +182,7 @@ def test_settings_that_a_penalty_rules_out_are_refused():
     for setting in ({"errors": "HC0"}, {"firth": True}):
         with pytest.raises(bh.BetahatError, match="only without a penalty"):
             bh.Logistic(penalty=0.1, **setting).fit(*correlated(30, 3))
+
+
+def test_the_penalty_may_be_given_by_position():
+    assert bh.Logistic(0.1).get_params() == bh.Logistic(penalty=0.1).get_params()

@@ -81,7 +81,7 @@ def always_one_in_a_level(n, level="b"):
 
 @pytest.mark.parametrize("n", [100, 60_000])
 def test_a_level_that_is_always_one(n):
-    with pytest.warns(bh.BetahatWarning, match=r"^'region\[b\]' tells .*Firth"):
+    with pytest.warns(bh.BetahatWarning, match=r"^'region\[b\]' tells .* 4 of .*Firth.*rare level"):
         model = bh.fit("y ~ x + region", always_one_in_a_level(n))
     table = model.coefficients()
     assert table["estimate"].is_finite().all()
@@ -113,6 +113,42 @@ def test_one_of_three_classes_apart():
     alone = bh.fit("Species ~ .", iris[50:])
     np.testing.assert_allclose(model.coef_[2] - model.coef_[1], alone.coef_[0], rtol=0.05)
     assert model.predict_proba(iris)[:50, 0].min() > 0.9
+
+
+def one_class_in_a_level(n, level, levels="abc"):
+    rng = np.random.default_rng(0)
+    g, noise = np.repeat(list(levels), n), rng.normal(size=n * len(levels))
+    return {"noise": noise, "g": g, "k": np.where(g == level, "w", rng.choice(["u", "v"], len(g)))}
+
+
+@pytest.mark.parametrize("n", [20, 8000])
+def test_only_the_columns_that_part_a_class_are_named(n):
+    note = separation_note(bh.fit("k ~ noise + g", one_class_in_a_level(n, "c")))
+    assert note.startswith(
+        f"'g[c]' tells the classes of k apart without error in {n:,} of {3 * n:,}"
+    )
+    assert "gives the answer away" in note
+
+
+def test_a_reference_level_that_parts_a_class_is_named_by_the_others():
+    note = separation_note(bh.fit("k ~ noise + g", one_class_in_a_level(20, "a", "abcdef")))
+    assert "noise" not in note
+    assert all(f"'g[{level}]'" in note for level in "bcdef")
+
+
+def test_a_level_that_lacks_one_class():
+    data = {"g": list("aaabb"), "k": list("uvwuv"), "n": [30, 40, 50, 3, 4]}
+    note = separation_note(bh.fit("k ~ g", data, counts="n"))
+    assert note.startswith("'g[b]' rules out a class of k in 7 of 127 rows")
+    assert "rare level: merge" in note
+
+
+def test_separation_is_why_many_classes_have_no_tests():
+    data = one_class_in_a_level(20, "c")
+    model = bh.fit("k ~ noise + g", data)
+    for ask in (model.test_terms, lambda: model.predict_interval(data)):
+        with pytest.raises(bh.BetahatError, match=r"no standard errors. 'g\[c\]'.*separation"):
+            ask()
 
 
 def test_large_but_finite_effects_are_not_flagged():

@@ -242,9 +242,14 @@ def test_separated_classes_have_no_optimum_to_reach(solver):
     X, y = np.arange(8.0)[:, None], np.arange(8) > 3
     with pytest.warns(bh.BetahatWarning) as caught:
         found = bh.Logistic(solver=solver).fit(X, y)
-    assert [note.code for note in found.notes_] == ["separation", "not_converged"]
-    assert "'x0' tells the classes" in str(caught[0].message)
-    assert "Firth" not in str(found.summary())
+    assert [note.code for note in found.notes_] == ["separation"]
+    assert "history_ has them" in str(caught[0].message)
+    assert "Firth" in str(found.summary())
+    with pytest.warns(bh.BetahatWarning):
+        default = bh.Logistic().fit(X, y)
+    assert found.coefficients().equals(default.coefficients())
+    assert found.statistics() == default.statistics()
+    assert found.history_["objective"][-1] < found.statistics()["log_loss"] / 10
     assert found.predict(X).tolist() == y.tolist()
 
 

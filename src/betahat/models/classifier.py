@@ -62,12 +62,12 @@ class Classifier(Estimator):
         """(lower, upper) for the probability of the last of two classes, or of each of more."""
         if one_of("of", of, ("mean", "observation")) == "observation":
             raise NoSuchResult("a class has no interval; of='mean' gives one for its probability")
-        if (covariance := self._fit.result.covariance) is None:
+        if "penalty_" in self._fit.result.attributes:
             raise NoSuchResult(
                 "this fit has no intervals: none would be honest after a penalty. Logistic without "
                 "a penalty gives them"
             )
-        k, bounds = self._n_scores, partial(_bounds, critical_value(level, covariance.df))
+        k, bounds = self._n_scores, partial(_bounds, critical_value(level, self._fit.covariance.df))
         both = self._over(data, unseen, bounds, 2 * k)
         return (both[:, 0], both[:, 1]) if k == 1 else (both[:, :k], both[:, k:])
 

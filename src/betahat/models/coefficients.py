@@ -71,6 +71,9 @@ class Fitted:
     @property
     def covariance(self) -> Covariance:
         if self.result.covariance is None:
+            for note in () if "penalty_" in self.result.attributes else self.result.notes:
+                if note.code in ("separation", "not_converged"):
+                    raise NoSuchResult(f"this fit has no standard errors. {note.message}")
             raise NoSuchResult(
                 "this fit has no standard errors; LeastSquares, Logistic and BayesianLinear give "
                 "them, though not after a penalty, a selection or an exact fit"

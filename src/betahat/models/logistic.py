@@ -25,7 +25,7 @@ MOST_CLASSES = 1000
 _FEW_CLASSES = 20
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False)
 class Logistic(SolverSettings, Classifier):
     """Minimise the weighted mean of −log p(y), plus penalty × [l1_ratio × ‖b‖₁ + (1 − l1_ratio) ×
     ‖b‖² / 2]. Two classes model the log odds of the last; more have a score each.
@@ -133,8 +133,7 @@ def _class_totals(rows: Rows, design: AnyDesign) -> Totals:
     if len(labels) > _FEW_CLASSES and fractional:
         raise BetahatError(
             f"{name!r} has {len(labels):,} different values, such as {labels[1]}, so it looks like "
-            "a "
-            "measurement and not like classes; use LeastSquares"
+            "a measurement and not like classes; use LeastSquares"
         )
     totals = totals_of(rows)
     if len(present := np.flatnonzero(totals.by_class).tolist()) < 2:

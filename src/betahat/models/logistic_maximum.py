@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from betahat.arrays import Array, Ints
-from betahat.errors import BetahatError, listing
+from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance
 from betahat.inference.gaussian import whole
 from betahat.inference.sandwich import Scores, error_kind, sandwich
-from betahat.models.classifier import block_residuals, class_labels
+from betahat.models.classifier import block_residuals
 from betahat.models.collinearity import aliased_note
 from betahat.models.inputs import AnyDesign
+from betahat.models.logistic_cause import Cause, cause_of_separation
 from betahat.models.result import Result
 from betahat.notes import Note
 from betahat.rows.blocks import Block, Rows, compacted
@@ -30,7 +31,6 @@ from betahat.solvers.likelihood.passes import Totals
 
 # scikit-learn's checks fit three classes to 15 rows of 30 columns, which the weak ridge can serve.
 _ALWAYS_TRIED_COLUMNS = 30
-_MOST_NAMED = 4  # terms that are tried as the whole cause of a complete separation
 
 
 def maximum_likelihood(
@@ -42,7 +42,7 @@ def maximum_likelihood(
     found = maximise(problem)
     directions = separation.open_directions(problem, found)
     if directions is not None:
-        cause = _cause(problem, found, directions, design)
+        cause = cause_of_separation(rows, problem, found, directions, design)
         return _despite_separation(problem, directions, cause, rows, design, kind, use_firth)
     if use_firth in ("auto", False):
         return _with_errors(_result(problem, found, design), problem, found, rows, kind)
@@ -55,12 +55,14 @@ def require_overlap(
     """No penalty on the other columns can keep the fit finite if these separate the classes."""
     if not totals.by_class.all() or (rows.n_classes - 1) * len(columns) > MOST_COLUMNS:
         return
-    problem = pose(rows.select(columns).map(compacted), totals, design.intercept)
+    rows = rows.select(columns).map(compacted)
+    problem = pose(rows, totals, design.intercept)
     found = maximise(problem)
     if (directions := separation.open_directions(problem, found)) is not None:
-        cause = _cause(problem, found, directions, design)
+        cause = cause_of_separation(rows, problem, found, directions, design)
         raise BetahatError(
-            f"{cause} (separation), so the fit has no finite answer where {setting} is 0; make "
+            f"{cause.text} (separation), so the fit has no finite answer where {setting} is 0; "
+            "make "
             "it positive"
         )
 
@@ -139,7 +141,7 @@ def _firth_result(
 def _despite_separation(
     problem: Problem,
     directions: Array,
-    cause: str,
+    cause: Cause,
     rows: Rows,
     design: AnyDesign,
     kind: str,
@@ -147,7 +149,8 @@ def _despite_separation(
 ) -> Result:
     if not use_firth:
         raise BetahatError(
-            f"{cause} (separation), so maximum likelihood has no finite answer; use firth='auto' "
+            f"{cause.text} (separation), so maximum likelihood has no finite answer; use "
+            "firth='auto' "
             "or penalty='auto'"
         )
     if rows.n_classes == 2:
@@ -160,45 +163,12 @@ def _despite_separation(
         result = _result(problem, found, design, problem.likelihood.at(found.point).value)
         remedy = "A weak ridge keeps these estimates finite, and they have no tests"
     message = (
-        f"{cause} (separation), so maximum likelihood has no finite answer. {remedy} or intervals. "
-        'Check that no term gives the answer away; to predict, penalty="auto" does better.'
+        f"{cause.text} (separation), so maximum likelihood has no finite answer. {remedy} or "
+        "intervals. "
+        f'{cause.advice}; to predict, penalty="auto" does better.'
     )
     result.notes += (Note("separation", message),)
     return result
-
-
-def _cause(problem: Problem, found: Minimum, directions: Array, design: AnyDesign) -> str:
-    """Names the columns that the open directions move, those with the largest effects first."""
-    likelihood, coordinates = problem.likelihood, problem.conditioned.coordinates
-    moves = np.array([coordinates.centred(likelihood.params(d).T)[1:] for d in directions.T])
-    spread = _spreads(problem)
-    reach = np.linalg.norm(moves, axis=(0, 2)) * spread
-    effects = np.linalg.norm(problem.linear(found.last.point).params[1:], axis=1) * spread
-    columns = [at for at in np.argsort(-effects, kind="stable") if reach[at] > 1e-5 * reach.max()]
-    if absent := np.flatnonzero(problem.totals.by_class == 0).tolist():
-        return (
-            f"No row that is used has the class {listing(class_labels(design)[k] for k in absent)}"
-        )
-    whole_rows = separation.wholly_apart(problem, found)
-    if whole_rows and coordinates.weak is None:
-        fewest = (columns[:size] for size in range(1, min(len(columns), _MOST_NAMED + 1)))
-        columns = next((some for some in fewest if separation.separates(problem, some)), columns)
-    return (
-        f"{listing(likelihood.rows.names[at] for at in columns)} "
-        f"{'tells' if len(columns) == 1 else 'together tell'} the classes of "
-        f"{design.response_name} apart without error in {'all' if whole_rows else 'some'} rows"
-    )
-
-
-def _spreads(problem: Problem) -> Array:
-    """Each column's length, as it was before any weak column was replaced by its residual."""
-    found = problem.conditioned
-    p = len(found.root)
-    gram = found.gram[:p, :p]
-    if found.coordinates.weak is not None:
-        back = np.linalg.inv(found.coordinates.centred(np.eye(1 + p))[1:, 1:])
-        gram = back.T @ gram @ back
-    return np.sqrt(gram.diagonal().clip(min=0))
 
 
 def _error_kind(errors: str, rows: Rows) -> str:

@@ -165,12 +165,16 @@ class SolverSettings:
                 f"solver='newton' takes at most {MOST_COLUMNS:,} coefficients, but there are "
                 f"{fitted.size:,}; use solver='cg'"
             )
-        l2, separated = result.attributes.get("penalty_", 0) * factors, _reword_separation(result)
+        l2 = result.attributes.get("penalty_", 0) * factors
+        separated = any(note.code == "separation" for note in result.notes)
         loss = LogLoss.of(rows, totals.mass, fitted, design.intercept)
         optimum: Any = None if separated else result.predictor
         task = Task(loss, loss.space, 1.0, 0 * l2, l2, optimum, result.statistics["log_loss"])
-        found = self._descend(result, task, design)
-        if not found.converged:
+        run = Result(result.predictor, {}) if separated else result
+        found = self._descend(run, task, design)
+        if separated:
+            _add_history(result, run)
+        elif not found.converged:
             used = totals.rows - result.statistics["df_residual"]
             result.statistics |= fit_figures(totals, found.loss, used)
 
@@ -187,19 +191,15 @@ def one_response(rows: Rows, design: AnyDesign) -> Sample:
     return read_data(rows, design.intercept, tall=rows.n_columns <= rows.n_rows).whole
 
 
-def _reword_separation(result: Result) -> bool:
-    """A named solver's estimates are its own steps, and not the default's finite stand-in."""
-    for at, note in enumerate(result.notes):
-        if note.code == "separation":
-            cause = note.message.rpartition(" (separation)")[0]
-            message = (
-                f"{cause} (separation), so maximum likelihood has no finite answer, and these "
-                "estimates would grow with every step. solver='auto' gives finite ones."
-            )
-            result.notes = (*result.notes[:at], Note(note.code, message), *result.notes[at + 1 :])
-            result.facts = ()
-            return True
-    return False
+def _add_history(result: Result, run: Result) -> None:
+    """On separated classes the steps have no optimum to reach, so the finite estimates stay."""
+    result.attributes["history_"] = run.attributes["history_"]
+    result.facts += run.facts
+    remark = " The named solver's steps only run away: history_ has them, and they are not used."
+    result.notes = tuple(
+        Note(note.code, note.message + remark * (note.code == "separation"))
+        for note in result.notes
+    )
 
 
 def _fitted_params(result: Result, design: AnyDesign, n_scores: int) -> Mask:

@@ -9,24 +9,25 @@ and a linear program over those few directions says whether they do.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from betahat.arrays import Array
-from betahat.rows.blocks import Block
+from betahat.rows.blocks import Block, Rows
 from betahat.solvers.likelihood.families import Family
 from betahat.solvers.likelihood.margins import has_separating_direction
-from betahat.solvers.likelihood.maximum import Problem, maximise
+from betahat.solvers.likelihood.maximum import Problem
 from betahat.solvers.likelihood.newton import FAINT, Minimum, minimise
 from betahat.solvers.likelihood.objective import WithPrior
-from betahat.solvers.likelihood.passes import scores_of, tiles, totals_of, weighted_grams
+from betahat.solvers.likelihood.passes import scores_of, tiles, weighted_grams
+from betahat.solvers.linear import Linear
 
 WEAK_RIDGE = 1e-6
 _SAFE_MOVE = 0.25  # two scores may move apart by twice this, which leaves room for rounding
 _MOST_DOUBT = 1e-3
+_LEVEL = 1e-5  # between two scores, whose mean square is at least about 1
 _OPEN = 1e-11  # of a direction's mean square in all rows: what rounding leaves in the overlap
 
 
@@ -38,7 +39,7 @@ def open_directions(problem: Problem, found: Minimum) -> Array | None:
     likelihood, totals, size = problem.likelihood, problem.totals, len(found.step)
     if not size:
         return None
-    if wholly_apart(problem, found):
+    if _wholly_apart(problem, found):
         return _null_space(np.zeros((size, size)), problem.metric)
     faint = max(found.decrement, FAINT) * totals.mass  # in the summed loss
     if found.reliable:
@@ -59,26 +60,19 @@ def open_directions(problem: Problem, found: Minimum) -> Array | None:
     return directions if has_separating_direction(likelihood.rows, basis, guess) else None
 
 
-def wholly_apart(problem: Problem, found: Minimum) -> bool:
+def _wholly_apart(problem: Problem, found: Minimum) -> bool:
     """Whether every row is on its own class's side: one on the boundary would lose log 2."""
     return found.last.value * problem.totals.mass < np.log(2) * problem.totals.least / 2
 
 
-def separates(problem: Problem, columns: Sequence[int]) -> bool:
-    """Whether these columns alone set the classes wholly apart, in the rows that are held."""
-    sample = problem.sample
-    position = sample.free % (1 + sample.rows.n_columns)
-    kept = np.flatnonzero((position == 0) | np.isin(position - 1, columns))
-    sample = replace(sample, free=sample.free[kept])
-    fewer = replace(
-        problem,
-        likelihood=sample,
-        sample=sample,
-        totals=totals_of(sample.rows),
-        null=problem.null[kept],
-        metric=problem.metric[np.ix_(kept, kept)],
-    )
-    return wholly_apart(fewer, maximise(fewer))
+def rows_by_rivals(rows: Rows, problem: Problem, directions: Array) -> Array:
+    """How many rows have none of the other classes ruled out, how many one, and so on.
+
+    The open directions keep a row's own score level with just those of the classes still in doubt,
+    so a random mix of them shows which those are. A second mix guards against a chance tie.
+    """
+    mixes = np.random.default_rng(0).normal(size=(2, directions.shape[1])) @ directions.T
+    return rows.reduce(partial(_count_rivals, [problem.linear(mix) for mix in mixes]))
 
 
 def weakly_shrunk(problem: Problem, directions: Array) -> Minimum:
@@ -97,6 +91,14 @@ def _null_space(gram: Array, metric: Array) -> Array:
 
 def _largest_move(step: Array, block: Block) -> float:
     return float(abs(scores_of(step, replace(block, offset=None))).max())
+
+
+def _count_rivals(mixes: list[Linear], block: Block) -> Array:
+    scores = np.array([mix.predict(block.x) for mix in mixes])
+    if scores.shape[2] == 1:  # the first of two classes scores 0
+        scores = np.concatenate([np.zeros_like(scores), scores], axis=2)
+    margins = abs(scores - scores[:, np.arange(len(block)), block.classes, None]).max(axis=0)
+    return np.bincount((margins > _LEVEL).sum(axis=1), block.count, scores.shape[2])
 
 
 def _overlap(family: Family, params: Array, doubt: float, block: Block) -> Array:
