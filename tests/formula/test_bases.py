@@ -177,3 +177,47 @@ def test_tied_quantiles_leave_no_column_aliased(term):
 def test_refusals(term, message):
     with pytest.raises(bh.BetahatError, match=message):
         bh.design(f"y ~ {term}", wave())
+
+
+def months(step=1, day=0):
+    starts = np.arange("1969-01", "1987-01", step, "datetime64[M]").astype("datetime64[D]")
+    return starts + day
+
+
+@pytest.mark.parametrize("day", [0, 7, 14, 27])
+@pytest.mark.parametrize("step", [1, 3, 6])
+def test_months_of_uneven_length_cap_the_harmonics_as_even_ones_do(step, day):
+    dates, most = months(step, day), 6 // step
+    season = np.tile(np.eye(2 * most)[0], 18)
+    data = {"t": dates, "y": season + wave(len(dates))["y"] / 20}
+    for size in (most, "auto"):
+        model = bh.fit(f"y ~ fourier(t, {size}, period=365.25)", data)
+        assert len(model.coef_) == 2 * most - 1
+        daily = model.predict({"t": dates[0] + np.arange(365)})
+        assert np.ptp(daily) < 2 * np.ptp(season)
+    with pytest.raises(bh.BetahatError, match=f"only {2 * most} points of the period"):
+        bh.fit(f"y ~ fourier(t, {most + 1}, period=365.25)", data)
+
+
+@pytest.mark.parametrize("n_days", [4, 5])
+def test_two_harmonics_fit_the_means_of_working_days(n_days):
+    days = np.flatnonzero(np.arange(140) % 7 < n_days)
+    data = {"t": days, "y": wave(len(days))["y"]}
+    model = bh.fit("y ~ fourier(t, 2, period=7)", data)
+    assert len(model.coef_) == n_days - 1
+    assert_allclose(model.predict(data)[:n_days], data["y"].reshape(-1, n_days).mean(axis=0))
+    with pytest.raises(bh.BetahatError, match=f"only {n_days} points of the period"):
+        bh.fit("y ~ fourier(t, 3, period=7)", data)
+
+
+@pytest.mark.parametrize(("step", "period"), [(1, 12), (3, 4), (12, 365.25)])
+def test_a_period_shorter_than_two_rows_is_refused(step, period):
+    data = {"t": months(step), "y": wave(216 // step)["y"]}
+    with pytest.raises(bh.BetahatError, match="dates count in days"):
+        bh.fit(f"y ~ fourier(t, auto, period={period})", data)
+
+
+def test_the_training_range_of_dates_is_given_as_dates():
+    model = bh.fit("y ~ spline(t, 3)", {"t": months(), "y": wave(216)["y"]})
+    with pytest.warns(bh.BetahatWarning, match=r"range, 1969-01-01 to 1986-12-01\. "):
+        model.predict({"t": ["1990-01-01"]})

@@ -135,3 +135,28 @@ def test_a_setting_can_name_an_automatic_basis_or_need_a_least_size():
     plain = bh.fit("y ~ poly(x, auto)", data)
     assert_allclose(free.predict(data), plain.predict(data), atol=1e-8)
     assert size_of(bh.fit(formula, data, bh.PCR(n_components=5))) == 4
+
+
+@pytest.mark.parametrize("model", [bh.LeastSquares(), bh.Ridge()], ids=repr)
+@pytest.mark.parametrize(
+    "term",
+    [
+        "poly(x, auto)",
+        "spline(x, auto)",
+        "rbf(x, auto)",
+        "fourier(x, auto)",
+        "fourier(x, auto, period=20)",
+        "wavelet(x, auto, family='db4')",
+    ],
+)
+@pytest.mark.parametrize("layout", ["two stretches", "repeated", "bunched"])
+def test_no_size_is_wild_between_the_rows(layout, term, model):
+    rng = np.random.default_rng(0)
+    x = {
+        "two stretches": rng.uniform(0, 3, 400) + 10 * (np.arange(400) % 2),
+        "repeated": np.arange(400) % 14.0,
+        "bunched": np.arange(400) % 14 + rng.normal(0, 0.01, 400),
+    }[layout]
+    y = np.sin(x**2) + rng.normal(0, 0.1, 400)
+    fitted = bh.fit(f"y ~ {term}", {"x": x, "y": y}, model)
+    assert np.ptp(fitted.predict({"x": np.linspace(x.min(), x.max(), 500)})) < 4 * np.ptp(y)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from betahat.arrays import Array, Mask
 from betahat.errors import BetahatError, listing
+from betahat.formula.calendar import PARTS, date_part
 from betahat.formula.syntax import (
     Call,
     Chain,
@@ -30,6 +32,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "abs": np.abs,
     **{f.__name__: f for f in (np.log, np.log2, np.log10, np.log1p, np.exp, np.sqrt)},
     **{f.__name__: f for f in (np.sin, np.cos, np.tan, np.tanh)},
+    **{name: partial(date_part, name) for name in PARTS},
 }
 # A prediction can fall outside a function's range; it then maps to the nearest possible response.
 _INVERSES: dict[str, Callable[[Array], Array]] = {
@@ -89,6 +92,8 @@ def evaluate(node: Node, chunk: Chunk) -> Column:
 def numbers(node: Node, chunk: Chunk) -> Array:
     if isinstance(node, Name):
         return _floats(chunk.columns[node.name], node.name)
+    if not len(chunk):  # a column with no values has no type to check
+        return np.empty(0)
     with np.errstate(all="ignore"):
         values = np.broadcast_to(_compute(node, chunk), len(chunk))
     if not (finite := np.isfinite(values)).all():
@@ -107,6 +112,11 @@ def numbers(node: Node, chunk: Chunk) -> Array:
 def is_defined(node: Node, chunk: Chunk) -> Mask:
     """The rows for which `numbers` has a value."""
     return np.broadcast_to(np.isfinite(_compute(node, chunk)), len(chunk))
+
+
+def holds_dates(node: Node, chunk: Chunk) -> bool:
+    column = chunk.columns[node.name] if isinstance(node, Name) else None
+    return isinstance(column, Numbers) and column.is_date
 
 
 def constant_value(node: Node) -> float:
@@ -168,7 +178,7 @@ def _compute(node: Node, chunk: Chunk) -> Any:
             return _floats(chunk.columns[name], name)
         case Constant(float(value)):
             return np.float64(value)
-        case Chain(Name(name), ((sign, Constant(str(text))),)) if _is_date(chunk.columns[name]):
+        case Chain(Name(name), ((sign, Constant(str(text))),)) if holds_dates(Name(name), chunk):
             return _compute(Chain(Name(name), ((sign, Constant(_days(text))),)), chunk)
         case Chain(Name(name), (("==" | "!=" as sign, Constant(str(text))),)):
             column: Categories = chunk.columns[name].as_categories()
@@ -183,6 +193,11 @@ def _compute(node: Node, chunk: Chunk) -> Any:
                 undefined = result.dtype == bool and np.isnan(total + 0.0 * np.sign(other))
                 total = np.where(undefined, np.nan, result) if result.dtype == bool else result
             return total
+        case Call(function, (argument,)) if function in PARTS and not holds_dates(argument, chunk):
+            raise BetahatError(
+                f"{render(node)}: {function} needs a column of dates, and {label(argument)!r} is "
+                "not one; write its values as dates, such as 2024-01-31"
+            )
         case Call(function):
             return FUNCTIONS[function](_compute(children(node)[0], chunk))
         case Negated(operand):
@@ -193,10 +208,6 @@ def _compute(node: Node, chunk: Chunk) -> Any:
         f"{render(node)} is text, which can only be compared with a column of text or dates, as in "
         'I(region == "EU")'
     )
-
-
-def _is_date(column: Column) -> bool:
-    return isinstance(column, Numbers) and column.is_date
 
 
 def _days(text: str) -> float:

@@ -222,7 +222,7 @@ def as_trained(column: Column, name: str, kind: str) -> Column:
         raise BetahatError(f"column {name!r} holds dates, but held plain numbers in training")
     if kind == "date" and isinstance(column, Numbers) and not column.is_date:
         if column.missing().all():
-            return column
+            return replace(column, is_date=True)
         # A spreadsheet's day numbers start in 1900, and would be 70 years out.
         raise BetahatError(
             f"column {name!r} held dates in training, but holds plain numbers; write them as "

@@ -9,7 +9,7 @@ import numpy as np
 
 from betahat.arrays import Array, Mask
 from betahat.errors import BetahatError
-from betahat.formula.arithmetic import numbers
+from betahat.formula.arithmetic import holds_dates, numbers
 from betahat.formula.syntax import Name
 from betahat.rows.columns import Categories, Column, Numbers
 from betahat.rows.numeric import require_not_negative, require_whole
@@ -65,7 +65,8 @@ class Cleaning:
                 columns[name] = Categories.of(codes, (*old.labels, MISSING_LEVEL), old.declared)
             else:
                 missing = np.isnan(values := numbers(Name(name), chunk))
-                columns[name] = Numbers(np.where(missing, mean, values))
+                is_date = holds_dates(Name(name), chunk)
+                columns[name] = Numbers(np.where(missing, mean, values), is_date)
                 columns[indicator_name(name)] = Numbers(missing.astype(np.float64))
         return Chunk(columns, chunk.index, chunk.place)
 

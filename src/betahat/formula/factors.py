@@ -11,13 +11,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from betahat.arrays import Array, Ints
-from betahat.formula.arithmetic import evaluate, numbers
+from betahat.arrays import Array, Ints, Mask
+from betahat.formula.arithmetic import evaluate, holds_dates, numbers
 from betahat.formula.bases import Basis
 from betahat.formula.pieces import Part, Parts, Piece, Scattered
 from betahat.formula.syntax import Node, label, parse
 from betahat.notes import warn
-from betahat.rows.columns import Column, Label
+from betahat.rows.columns import Column, Label, date_label
 from betahat.rows.tables import Chunk
 
 UNKNOWN = -1  # the position of a level that was never seen
@@ -130,17 +130,21 @@ class Dummies:
         ]
 
     def values(self, chunk: Chunk, averaging: bool) -> Piece:
-        positions, shares = self.levels.positions(chunk), self.levels.shares[self._coded]
+        positions = self.levels.positions(chunk)
         unknown = positions == UNKNOWN if averaging else np.zeros(0, bool)
+        return self.columns(positions, unknown, self.levels.shares)
+
+    def columns(self, positions: Ints, unknown: Mask, shares: Array) -> Piece:
+        """The `unknown` rows get the average level, by these shares."""
         if self.entries < self.width and not unknown.any():
             if self.reference is None:
-                return Scattered(positions[:, None], np.ones((len(chunk), 1)), self.width)
+                return Scattered(positions[:, None], np.ones((len(positions), 1)), self.width)
             columns = np.minimum(positions - (positions > self.reference), self.width - 1)
             ones = (positions != self.reference).astype(np.float64)
             return Scattered(columns[:, None], ones[:, None], self.width)
         dense = (self._coded[:, None] == positions).T.astype(np.float64)
-        dense[np.flatnonzero(unknown)] = shares
-        return dense - shares if self.centred else dense
+        dense[np.flatnonzero(unknown)] = shares[self._coded]
+        return dense - self.levels.shares[self._coded] if self.centred else dense
 
     @cached_property
     def _coded(self) -> Ints:
@@ -178,10 +182,12 @@ class Curve:
             return
         x, slack = input_values(map(parse, self.inputs), chunk), 1e-9 * (self.high - self.low)
         for at in np.flatnonzero(((x < self.low - slack) | (x > self.high + slack)).any(axis=0)):
+            node = parse(self.inputs[at])
+            shown = date_label if holds_dates(node, chunk) else "{:.10g}".format
+            low, high = (shown(end[at]).removesuffix(" 00:00:00") for end in (self.low, self.high))
             warn(
-                f"Some values of {label(parse(self.inputs[at]))!r} lie beyond the training range, "
-                f"{self.low[at]:.10g} to {self.high[at]:.10g}. There {self.basis.beyond}, which "
-                "the data never showed."
+                f"Some values of {label(node)!r} lie beyond the training range, {low} to {high}. "
+                f"There {self.basis.beyond}, which the data never showed."
             )
 
 

@@ -148,7 +148,7 @@ def wanted_by(formulas: Sequence[Formula], roles: Roles, classes: bool | None = 
         written = columns_of([terms.response, *formula.mentioned()])
         names += written
         labels.update(written)
-        arithmetic.update(columns_of([v for v in in_use[bool(classes) :] if not is_call(v, "C")]))
+        arithmetic.update(columns_of([v for v in in_use[bool(classes) :] if not _is_labels(v)]))
     everything = any(formula.has_dot for formula in formulas)
     labels -= arithmetic | {roles.weights, roles.counts, roles.order}
     return Wanted(tuple(dict.fromkeys(names)), everything, labels=frozenset(labels))
@@ -228,6 +228,11 @@ def _summaries(plan: Plan, chunk: Chunk) -> dict[Any, Any]:
     return found
 
 
+def _is_labels(variable: Node) -> bool:
+    """True for C(x); false for C(month(x)), which computes with x first."""
+    return is_call(variable, "C") and isinstance(inputs_of(variable)[0], Name)
+
+
 def _is_text(node: Node, chunk: Chunk) -> bool:
     return isinstance(node, Name) and isinstance(chunk.columns[node.name], Categories)
 
@@ -245,7 +250,7 @@ def _with_fills(plan: Plan, chunks: Chunks) -> tuple[Plan, dict[str, int]]:
     """One more pass, for the means. Each numeric column that needed one gains an indicator term."""
     names = [name for name in plan.inputs if name not in plan.unfillable]
     tally = chunks.source.reduce(partial(_tally_gaps, plan, names), Tally.merge) or Tally()
-    numeric = set(columns_of([v for v in plan.terms.variables if not is_call(v, "C")]))
+    numeric = set(columns_of([v for v in plan.terms.variables if not _is_labels(v)]))
     fills: dict[str, float | None] = {}
     for name in names:
         if tally.n_used and tally.missing[name] == tally.n_used:

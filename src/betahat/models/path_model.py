@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from betahat.arrays import Array
 from betahat.formula.coding import Coding
+from betahat.formula.held_out import HeldOut
 from betahat.inference.gaussian import fit_statistics, log_likelihood
 from betahat.models.inputs import AnyDesign
 from betahat.models.result import Noise, Result
 from betahat.models.settings import count, flag, is_auto, one_of
 from betahat.models.summing import Summing, needs_old_rows
-from betahat.models.sums import Data, is_dealt, read_data
+from betahat.models.sums import AveragedSplits, Data, is_dealt, read_data
 from betahat.models.tuning import CHOICES, Tuning, is_fixed, tune
 from betahat.models.validation import Validation, cross_validate
 from betahat.notes import Note
@@ -58,11 +59,16 @@ class PathModel(Summing):
         return "neutral" if self._standardizes else "literal"
 
     def _solve(self, rows: Rows, design: AnyDesign) -> Result:
+        return self._from_data(self._read(rows, design), design)
+
+    def _read(self, rows: Rows, design: AnyDesign) -> Data:
         cv = self.cv if self._cross_validates else None
         tall = self._is_tall(rows, design)
-        return self._from_data(
-            read_data(rows, design.intercept, tall, cv, count("seed", self.seed)), design
-        )
+        data = read_data(rows, design.intercept, tall, cv, count("seed", self.seed))
+        # With a column for every level, one that a fold lacks is already no other level.
+        if data.splits and data.folds and self._coding() != "neutral":
+            return replace(data, splits=AveragedSplits(data.splits, HeldOut(data.folds)))
+        return data
 
     def _n_cells(self) -> int:
         if not self._cross_validates:

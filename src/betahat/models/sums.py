@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from betahat.errors import BetahatError
+from betahat.formula.held_out import HeldOut
 from betahat.models.settings import is_auto
 from betahat.models.validation import Splits
 from betahat.rows.blocks import Rows
@@ -16,7 +18,7 @@ from betahat.rows.dealing import by_position, deal
 from betahat.rows.folds import Folds, make_folds
 from betahat.rows.source import merge_all
 from betahat.solvers.moments import Moments, checked, merge_moments, moments_of
-from betahat.solvers.samples import Held, Sample, Summed
+from betahat.solvers.samples import Held, Sample, Summed, Unsummed
 from betahat.solvers.splits import HeldSplits, SummedSplits, cell_moments, summed_splits
 from betahat.solvers.square_roots import RootedSplits, finer_coordinates, with_root
 
@@ -73,6 +75,24 @@ class Data:
     weighted: bool
     rows: Rows | None  # None if they can't be read again
     sums: Sums | None = None
+    folds: Folds | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class AveragedSplits:
+    """The same splits, but for the test rows of a fold that lacks one of their levels."""
+
+    splits: Splits[Any]
+    held_out: HeldOut
+    change: Callable[[Rows], Rows] = lambda rows: rows  # to the columns of `splits`
+
+    def __len__(self) -> int:
+        return len(self.splits)
+
+    def split(self, fold: int) -> tuple[Any, Any]:
+        (train, test), folds = self.splits.split(fold), self.held_out.folds
+        rows = self.held_out.averaged(folds.train[fold], folds.test[fold])
+        return train, test if rows is None else Unsummed(self.change(rows))
 
 
 def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int = 0) -> Data:
@@ -83,7 +103,7 @@ def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int
             return Data(Held.of(rows.gather(), rows, intercept), None, rows.weighted, rows)
         held_folds = make_folds(rows, cv, seed)
         held = HeldSplits(held_folds.matching(rows), held_folds, intercept)
-        return Data(held.whole(), held, rows.weighted, rows)
+        return Data(held.whole(), held, rows.weighted, rows, folds=held_folds)
     folds = None if cv is None else make_folds(rows, cv, seed)
     whole, splits = _summed(rows, folds)
     sums = None if folds else Sums([whole.moments], rows.n_rows, rows.weighted)
@@ -96,7 +116,7 @@ def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int
             with_root(whole, fine[0], finer),
             splits and RootedSplits(splits, fine[1], finer),
         )
-    return Data(whole, splits, rows.weighted, rows, sums)
+    return Data(whole, splits, rows.weighted, rows, sums, folds)
 
 
 def _summed(rows: Rows, folds: Folds | None) -> tuple[Summed, Any]:

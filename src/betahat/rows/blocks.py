@@ -102,6 +102,7 @@ class Rows:
     place: Callable[[int], str] = row_place  # an index as the user would look for it
     whole: Block | None = None  # all the rows, where that costs nothing
     persisted: bool = False  # whether the blocks lie ready in the memory of Dask's workers
+    origin: Any = None  # a formula's `Origin`, from which a fold can build its test rows again
 
     @property
     def n_columns(self) -> int:

@@ -44,7 +44,7 @@ class Numbers:
                 return Categories(codes, tuple(range(int(low), int(high) + 1)))
         distinct, codes = np.unique(values, return_inverse=True)
         labels = [
-            None if v != v else _date_label(v) if self.is_date else v for v in distinct.tolist()
+            None if v != v else date_label(v) if self.is_date else v for v in distinct.tolist()
         ]
         return Categories.of(codes, labels)
 
@@ -241,7 +241,7 @@ def _tidy(label: Any) -> Label | None:
     return str(label).strip().removesuffix(" 00:00:00") or None
 
 
-def _date_label(days: float) -> str:
+def date_label(days: float) -> str:
     return str(np.datetime64(round(days * 86_400), "s")).replace("T", " ")
 
 

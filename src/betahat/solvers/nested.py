@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from betahat.arrays import Ints
@@ -11,17 +13,27 @@ from betahat.solvers.moments import moments_of
 from betahat.solvers.samples import LinearPath, Summed
 
 
-def well_conditioned(rows: Rows, widths: Ints, intercept: bool) -> tuple[Rows, Ints]:
-    """The rows in coordinates whose moments lose no digits, and `widths` less aliased columns.
+def well_conditioned(
+    rows: Rows, order: Ints, widths: Ints, intercept: bool
+) -> tuple[Callable[[Rows], Rows], Ints]:
+    """A change of the columns, taken in this order, to coordinates whose moments lose no digits;
+    and `widths` less aliased columns.
 
     The first j coordinates span the first j columns, so the fits stay the same.
     """
-    found = condition(rows, moments_of(rows), rows.n_columns, intercept)
-    rows = rows.map(found.coordinates.apply_to_block)
-    if found.dependencies is None:
-        return rows, widths
-    kept = np.setdiff1d(np.arange(rows.n_columns), found.dependencies.aliased)
-    return rows.select(kept), kept.searchsorted(widths)
+    ordered = _selected(rows, order)
+    found, kept = condition(ordered, moments_of(ordered), len(order), intercept), np.sort(order)
+    if found.dependencies is not None:
+        kept = np.setdiff1d(kept, found.dependencies.aliased)
+
+    def change(some: Rows) -> Rows:
+        return _selected(_selected(some, order).map(found.coordinates.apply_to_block), kept)
+
+    return change, kept.searchsorted(widths)
+
+
+def _selected(rows: Rows, columns: Ints) -> Rows:
+    return rows if np.array_equal(columns, np.arange(rows.n_columns)) else rows.select(columns)
 
 
 def nested_path(widths: Ints, intercept: bool, sample: Summed) -> LinearPath:

@@ -6,6 +6,7 @@ Either kind standardises itself and scores a path, so a model never asks which i
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,7 @@ from betahat.arrays import EPSILON, Array, Sparse
 from betahat.rows.blocks import Block, Rows
 from betahat.rows.matrix import Matrix, with_values
 from betahat.solvers.linear import Linear
-from betahat.solvers.moments import NEGLIGIBLE, Moments, block_moments, far_means
+from betahat.solvers.moments import NEGLIGIBLE, Moments, block_moments, far_means, moments_of
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 _TILE_CELLS = 1 << 18
@@ -158,6 +159,28 @@ class Held:
 
 
 Sample: TypeAlias = Summed | Held
+
+
+@dataclass(frozen=True, eq=False)
+class Unsummed:
+    """Test rows that the first pass did not see as they now are."""
+
+    rows: Rows
+
+    @cached_property
+    def moments(self) -> Moments:
+        return moments_of(self.rows)
+
+    def squared_errors(self, path: LinearPath) -> tuple[Array, float]:
+        return self.rows.reduce(partial(_block_errors, path))
+
+
+def _block_errors(path: LinearPath, block: Block) -> tuple[Array, float]:
+    used, coefs = path.in_use()
+    x = block.x.shifted(path.centre).select(np.arange(block.x.n_columns)[used])
+    errors = (block.target[:, None] - path.levels) - x.times(coefs.T)
+    weight = len(block) if block.mass is None else block.mass.sum()
+    return block.weighted(errors**2).sum(axis=0), float(weight)
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller names the column

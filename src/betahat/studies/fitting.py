@@ -82,7 +82,9 @@ def design(formula: str, data: Any, *, missing: str = "drop") -> pl.DataFrame:
 
 def fit_surveyed(model: M, surveyed: Survey) -> M:
     bases = automatic_bases(surveyed)
-    sizes, tunings = choose_sizes(model, surveyed, lambda s: prepare(model, with_sizes(surveyed, s)))
+    sizes, tunings = choose_sizes(
+        model, surveyed, lambda s: prepare(model, with_sizes(surveyed, s))
+    )
     learnt, rows = prepare(model, surveyed := with_sizes(surveyed, sizes))
     result = model._checked(model._solved(rows, learnt), rows, learnt)
     result = after_sizing(result, learnt, bases, tunings)

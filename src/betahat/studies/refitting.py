@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from betahat.arrays import Array
 from betahat.errors import BetahatError
 from betahat.formula.building import training_rows
 from betahat.formula.design import Design
+from betahat.formula.held_out import Origin
 from betahat.formula.survey import Survey
 from betahat.formula.syntax import Name
 from betahat.inference.sandwich import ERRORS
@@ -36,7 +38,8 @@ def prepare(model: Estimator, surveyed: Survey) -> tuple[Design, Rows]:
             "for classes use Logistic, which takes a penalty too"
         )
     learnt = Design.learn(surveyed, model._coding(), intercept, classes)
-    return learnt, training_rows(learnt, surveyed)
+    origin = Origin(learnt, surveyed) if learnt.categories else None
+    return learnt, replace(training_rows(learnt, surveyed), origin=origin)
 
 
 def with_settings(model: Estimator, **settings: Any) -> Any:

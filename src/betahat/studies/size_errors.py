@@ -6,7 +6,7 @@ Where each size's columns are among the largest one's, the passes over that serv
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -14,12 +14,13 @@ import numpy as np
 
 from betahat.arrays import Array, Ints
 from betahat.formula.design import Design
+from betahat.formula.held_out import HeldOut
 from betahat.models.base import Estimator
 from betahat.models.least_squares import LeastSquares
 from betahat.models.path_model import PathModel
 from betahat.models.result import Result
 from betahat.models.settings import count
-from betahat.models.sums import Data, read_data
+from betahat.models.sums import AveragedSplits, Data
 from betahat.models.tuning import is_fixed
 from betahat.models.validation import Splits, Validation, cross_validate
 from betahat.rows.blocks import Rows
@@ -59,7 +60,7 @@ def size_errors(model: Any, designs: Sequence[Design], rows: Rows) -> Validation
         columns.append(np.arange(largest.n_columns))
         if isinstance(model, LeastSquares):
             return _least_squares(columns, rows, largest.intercept)
-        data = read_data(rows, largest.intercept, True, cv, seed)
+        data = model._read(rows, largest)
         narrowed = (_narrowed(data, np.append(each, -1)) for each in columns)
         return joined([_least_error(model._from_data(*pair)) for pair in zip(narrowed, designs)])
     if tunes_itself(model):
@@ -68,7 +69,7 @@ def size_errors(model: Any, designs: Sequence[Design], rows: Rows) -> Validation
     def fit(train: Rows) -> Result:
         return model._solve(held_if_small(largest, train), largest)
 
-    return cross_validate(make_folds(rows, cv, seed), fit, total_loss, side_by_side=False)
+    return cross_validate(HeldOut(make_folds(rows, cv, seed)), fit, total_loss, side_by_side=False)
 
 
 def joined(parts: Sequence[Validation]) -> Validation:
@@ -79,10 +80,10 @@ def joined(parts: Sequence[Validation]) -> Validation:
 def _least_squares(columns: list[Ints], rows: Rows, intercept: bool) -> Validation:
     """With the columns in the order in which they join, every size is the first so many."""
     order = np.array(list(dict.fromkeys(np.concatenate(columns).tolist())), int)
-    if (order != columns[-1]).any():
-        rows = rows.select(order)
-    rows, widths = well_conditioned(rows, np.array(list(map(len, columns))), intercept)
-    splits = summed_splits(rows, make_folds(rows, "auto", 0))
+    change, widths = well_conditioned(rows, order, np.array(list(map(len, columns))), intercept)
+    folds = make_folds(rows, "auto", 0)
+    changed = replace(folds, rows=change(folds.rows))
+    splits = AveragedSplits(summed_splits(changed.rows, changed), HeldOut(folds), change)
 
     def score(path: Any, test: Summed) -> tuple[Array, float]:
         return test.squared_errors(path)

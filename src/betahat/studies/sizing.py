@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -11,7 +13,9 @@ import numpy as np
 
 from betahat.errors import BetahatError
 from betahat.formula.bases import AUTO, BASES, BasisCall, basis_call
+from betahat.formula.bases.gaps import swings_between
 from betahat.formula.design import Design
+from betahat.formula.factors import Curve, input_values
 from betahat.formula.survey import Survey
 from betahat.formula.syntax import Call, Node, render, rewrite
 from betahat.models.base import Estimator
@@ -38,6 +42,7 @@ _MOST_ROUNDS = 3
 @dataclass(frozen=True, eq=False)
 class _Rung:
     size: int
+    sizes: Sizes  # of all the bases
     added: int  # columns, beyond the smallest size's
     design: Design
     rows: Rows
@@ -68,13 +73,15 @@ def with_sizes(surveyed: Survey, sizes: Sizes) -> Survey:
 
 
 def choose_sizes(
-    model: Estimator, bases: list[BasisCall], prepared: Prepared
+    model: Estimator, surveyed: Survey, prepared: Prepared
 ) -> tuple[Sizes, list[Tuning[None]]]:
     """Each in turn, with the others held, until none changes."""
+    bases = automatic_bases(surveyed)
     sizes, tunings, settled = [1] * len(bases), dict[int, Tuning[None]](), 0
     for turn in range(_MOST_ROUNDS * len(bases)):
         at = turn % len(bases)
-        tunings[at] = tuning = _tune(model, list(_ladder(model, bases[at], at, sizes, prepared)))
+        ladder = list(_ladder(model, bases[at], at, sizes, prepared))
+        tunings[at] = tuning = _tune(model, ladder, partial(_swings, model, bases[at], surveyed))
         size = int(tuning.values[tuning.chosen])
         settled, sizes[at] = settled + 1 if size == sizes[at] else 1, size
         if settled == len(bases):
@@ -128,7 +135,7 @@ def _ladder(
     smallest = 0
     for size in BASES[basis.call.function].auto_sizes:
         try:
-            design, rows = prepared((*sizes[:at], size, *sizes[at + 1 :]))
+            design, rows = prepared(together := (*sizes[:at], size, *sizes[at + 1 :]))
         except BetahatError:
             if smallest:
                 return
@@ -138,7 +145,7 @@ def _ladder(
             _room(model, design, rows, smallest), MOST_ADDED_COLUMNS
         ):
             return
-        yield _Rung(size, design.n_columns - smallest, design, rows)
+        yield _Rung(size, together, design.n_columns - smallest, design, rows)
 
 
 def _room(model: Estimator, design: Design, rows: Rows, used: int) -> float:
@@ -152,7 +159,22 @@ def _room(model: Estimator, design: Design, rows: Rows, used: int) -> float:
     return max(rows.n_rows - used, 0) / 2
 
 
-def _tune(model: Estimator, ladder: list[_Rung]) -> Tuning[None]:
+def _swings(model: Estimator, call: BasisCall, surveyed: Survey, rung: _Rung) -> bool:
+    """Whether a fit could be wild between the rows. Several inputs have no such place."""
+    if len(call.inputs) > 1:
+        return False
+    products = with_sizes(surveyed, rung.sizes).plan.terms.products
+    factors = (
+        pair for p, term in zip(products, rung.design.terms) for pair in zip(p, term.factors)
+    )
+    curves = {variable: each for variable, each in factors if isinstance(each, Curve)}
+    basis = curves[call.sized(rung.size)].basis
+    if basis.entries < basis.width and model._coding() != "reference":
+        return False  # a penalty is meant to choose among more wavelets than the rows pin down
+    return swings_between(basis, input_values(call.inputs, surveyed.sample))
+
+
+def _tune(model: Estimator, ladder: list[_Rung], swings: Callable[[_Rung], bool]) -> Tuning[None]:
     choose, model = getattr(model, "choose", "cv"), _for_search(model, ladder[0].rows)
     tried: list[_Rung] = []
     found: list[Validation] = []
@@ -170,9 +192,22 @@ def _tune(model: Estimator, ladder: list[_Rung]) -> Tuning[None]:
             tried += batch
     if refusal and not found:
         raise refusal
-    values: Any = np.array([rung.size for rung in tried])
     rule = "cv_1se" if choose == "cv_1se" else "cv"
-    return tune(values, lambda _: None, lambda *_: size_errors.joined(found), rule, 0)
+    return _best(tried, size_errors.joined(found), rule, swings)
+
+
+def _best(
+    tried: list[_Rung], found: Validation, rule: str, swings: Callable[[_Rung], bool]
+) -> Tuning[None]:
+    """If the winner could swing between the rows, the sizes end before the first that can."""
+    values: Any = np.array([rung.size for rung in tried])
+    tuning = tune(values, lambda _: None, lambda *_: found, rule, 0)
+    if not (at := tuning.chosen) or not swings(tried[at]):
+        return tuning
+    at = bisect_left(tried, True, 1, at, key=swings)
+    smaller = Validation(found.scores[:at], found.errors[:at], found.method)
+    why = ". A larger size did better at the rows, but could swing wildly in the gaps between them"
+    return replace(_best(tried[:at], smaller, rule, swings), criterion=tuning.criterion + why)
 
 
 def _for_search(model: Estimator, rows: Rows) -> Estimator:

@@ -32,7 +32,7 @@ from betahat.rows.wanted import Wanted
 from betahat.solvers.online import Diverged
 from betahat.studies.fitting import Named, for_classes, resolved
 from betahat.studies.refitting import prepare
-from betahat.studies.sizing import automatic_bases, choose_sizes, with_sizes
+from betahat.studies.sizing import choose_sizes, with_sizes
 
 
 class Stream:
@@ -120,8 +120,8 @@ class Stream:
         """The opening rows settle the kind of model, and its design."""
         named = self._new
         surveyed = survey(self._formula, chunks, self._roles, self._missing, for_classes(named))
-        model, bases = _updatable(resolved(named, surveyed)), automatic_bases(surveyed)
-        sizes, _ = choose_sizes(model, bases, lambda s: prepare(model, with_sizes(surveyed, s)))
+        model = _updatable(resolved(named, surveyed))
+        sizes, _ = choose_sizes(model, surveyed, lambda s: prepare(model, with_sizes(surveyed, s)))
         design, rows = prepare(model, surveyed := with_sizes(surveyed, sizes))
         learnt = model._first(design, rows)
         learnt.n_dropped, learnt.notes = surveyed.tally.n_dropped, (*data_notes(design, surveyed),)

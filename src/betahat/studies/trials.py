@@ -12,6 +12,7 @@ from betahat.arrays import Array, Mask
 from betahat.errors import BetahatError
 from betahat.formula.cleaning import Roles
 from betahat.formula.design import Design
+from betahat.formula.held_out import HeldOut
 from betahat.formula.remarks import data_notes
 from betahat.formula.survey import Plan, Survey, survey, wanted_by
 from betahat.formula.terms import Formula
@@ -56,7 +57,7 @@ class Study:
                 )
             shared = replace(chunks, source=source)
             self.surveys = {f: survey(f, shared, roles, missing, classes) for f in self._alone}
-        self._designs: dict[Formula, Design] = {}
+        self._notes: dict[Formula, tuple[Note, ...]] = {}
 
     def folds(self, rows: Rows) -> Folds:
         """The same for any formula's rows, since a row's fold depends only on its place."""
@@ -65,7 +66,9 @@ class Study:
 
     def trial(self, model: Estimator, formula: Formula) -> Trial:
         trial = Trial(self, model, self.surveys[formula])
-        self._designs.setdefault(formula, trial.smallest)
+        if formula not in self._notes:
+            on_data = data_notes(trial.smallest, self._alone[formula])
+            self._notes[formula] = (*on_data, *trial.held_out.notes())
         return trial
 
     def rows_used(self) -> str:
@@ -75,8 +78,7 @@ class Study:
 
     def notes(self) -> tuple[Note, ...]:
         """On the data. Those that change what the result means are warnings too."""
-        each = (data_notes(design, self._alone[f]) for f, design in self._designs.items())
-        notes = tuple(dict.fromkeys(note for found in each for note in found))
+        notes = tuple(dict.fromkeys(note for found in self._notes.values() for note in found))
         warn_about(notes)
         return notes
 
@@ -85,10 +87,16 @@ class Study:
 class Trained:
     design: Design
     result: Result
-    folds: Folds  # all the rows, in this design
+    held_out: HeldOut  # all the rows, in this design
+    cells: Mask  # that it was trained on
+
+    @property
+    def folds(self) -> Folds:
+        return self.held_out.folds
 
     def loss(self, cells: Mask) -> tuple[Array, float]:
-        return total_loss(self.result, self.folds.only(cells), self.design)
+        rows = self.held_out.averaged(self.cells, cells) or self.folds.only(cells)
+        return total_loss(self.result, rows, self.design)
 
 
 class Trial:
@@ -96,8 +104,9 @@ class Trial:
 
     def __init__(self, study: Study, model: Estimator, surveyed: Survey) -> None:
         self._study, self._model, self._surveyed = study, model, surveyed
-        self._bases, self._known = automatic_bases(surveyed), dict[Sizes, tuple[Design, Folds]]()
-        self.smallest, self.folds = self._at((1,) * len(self._bases))
+        self._bases, self._known = automatic_bases(surveyed), dict[Sizes, tuple[Design, HeldOut]]()
+        self.smallest, self.held_out = self._at((1,) * len(self._bases))
+        self.folds = self.held_out.folds
         self._model = for_folds(model, self.folds.rows)
 
     def __len__(self) -> int:
@@ -108,14 +117,14 @@ class Trial:
 
     def fit(self, cells: Mask) -> Trained:
         def prepared(sizes: Sizes) -> tuple[Design, Rows]:
-            design, folds = self._at(sizes)
-            return design, folds.only(cells)
+            design, held_out = self._at(sizes)
+            return design, held_out.folds.only(cells)
 
-        sizes = choose_sizes(self._model, self._bases, prepared)[0] if self._bases else ()
+        sizes = choose_sizes(self._model, self._surveyed, prepared)[0] if self._bases else ()
         design, rows = prepared(sizes)
         result = self._model._solve(held_if_small(design, rows), design)
         # The rest can be as large as the data, and every fold's fit may be kept.
-        return Trained(design, Result(result.predictor, {}), self._at(sizes)[1])
+        return Trained(design, Result(result.predictor, {}), self._at(sizes)[1], cells)
 
     def validate(self, keep_fits: bool = False) -> Validation:
         rows = self.folds.rows
@@ -126,14 +135,14 @@ class Trial:
                 self, self.fit, Trained.loss, keep_fits, is_small(self.smallest, rows)
             )
 
-    def _at(self, sizes: Sizes) -> tuple[Design, Folds]:
+    def _at(self, sizes: Sizes) -> tuple[Design, HeldOut]:
         """Levels, knots and centres come from all the rows; the response plays no part in them."""
         if sizes not in self._known:
             design, rows = prepare(self._model, with_sizes(self._surveyed, sizes))
             folds = self._study.folds(rows)
             if not sizes:  # else there are too many designs to hold
                 folds = replace(folds, rows=held_if_small(design, folds.rows))
-            self._known[sizes] = design, folds
+            self._known[sizes] = design, HeldOut(folds)
         return self._known[sizes]
 
 

@@ -13,7 +13,7 @@ from betahat.errors import BetahatError
 from betahat.formula.bases.base import LADDER, Seen, length_option
 from betahat.formula.pieces import Part, Parts
 
-_SAME_PHASE = 0.01  # of a cycle: lets times such as 1959.083 stand for whole months
+_UNEVEN = 0.12  # gaps this far from the usual one are still regular: months have 28 to 31 days
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,18 +36,29 @@ class Fourier:
         basis = cls(
             0.0 if given and not seen.neutral else low, given or high - low, bool(given), size
         )
-        times = np.append(seen.sample()[0], (low, high))
-        steps = _steps_per_period((times - low) / basis.period, 2 * size)
-        if steps is None:
-            return basis
-        if steps < 2 * size:
+        times = np.union1d(seen.sample()[0], (low, high))
+        gaps = np.diff(times)
+        spacing = float(np.median(gaps))
+        is_regular = len(gaps) > 1 and np.mean(abs(gaps / spacing - 1) < _UNEVEN) >= 0.75
+        if given and is_regular and given < 2 * spacing * (1 - _UNEVEN / 2):
             raise BetahatError(
-                f"its input falls on only {steps:,} point{'s' * (steps > 1)} of the period, "
-                + (f"so the size can be at most {steps // 2:,}" if steps > 1 else "so change that")
+                f"its rows are about {spacing:.6g} apart, so they can't show a period of "
+                f"{given:g}, which needs two rows or more. The period is in the input's units, and "
+                "dates count in days: a year is period=365.25"
             )
-        # At two points a cycle, the sine and the cosine are both multiples of +1, −1, +1, ...
-        last_pair = basis.columns(np.array([[low]]))[0, -2:]
-        return replace(basis, left_out=2 * size - 2 + int(abs(last_pair).argmin()))
+        phases = (times - basis.origin) / basis.period % 1
+        points = _points_of_cycle(phases, spacing / basis.period, 2 * size)
+        if points is None:
+            return basis
+        if (count := len(points)) < 2 * size:
+            raise BetahatError(
+                f"its input falls on only {count:,} point{'s' * (count > 1)} of the period, "
+                + (f"so the size can be at most {count // 2:,}" if count > 1 else "so change that")
+            )
+        # One curve is 0 at all 2k points, Π sin π(phase − point), and its last harmonic is
+        # cos(2πk phase − π Σ point). Leaving out the larger part of that rules the curve out.
+        angle = np.pi * points.sum()
+        return replace(basis, left_out=2 * size - 2 + int(abs(np.cos(angle)) > abs(np.sin(angle))))
 
     @property
     def width(self) -> int:
@@ -78,16 +89,17 @@ class Fourier:
         return (waves if self.left_out is None else np.delete(waves, self.left_out, 0)).T
 
 
-def _steps_per_period(cycles: Array, most: int) -> int | None:
-    """The least m up to `most` for which all times lie whole steps of period / m apart.
-
-    Harmonic m is then constant, and harmonic m − k is harmonic k.
+def _points_of_cycle(phases: Array, spacing: float, most: int) -> Array | None:
+    """Where the phases fall, if that is in at most so many tight bunches, as the first days of
+    months do. A bunch is under a quarter as wide as any gap between two, and as the rows' spacing.
     """
-
-    def on_grid(steps: Array) -> Any:
-        return abs(steps - steps.round()).max(axis=-1) < _SAME_PHASE
-
-    counts = np.arange(1, most + 1)
-    few = cycles[:: len(cycles) // 20 + 1]
-    likely = counts[on_grid(np.outer(counts, few)) & (counts * cycles.max() > 0.5)]
-    return next((int(count) for count in likely if on_grid(count * cycles)), None)
+    phases = np.sort(phases)
+    gaps = np.diff(phases, append=phases[0] + 1)
+    widest = np.argsort(-gaps)
+    allowed = np.minimum(gaps[widest], spacing) / 4
+    for last in np.flatnonzero((np.append(gaps[widest[1:]], 0) < allowed)[:most]):
+        ends = np.sort(widest[: last + 1])
+        starts = phases[(np.roll(ends, 1) + 1) % len(phases)]
+        if (widths := (phases[ends] - starts) % 1).max() < allowed[last]:
+            return starts + widths / 2
+    return None
