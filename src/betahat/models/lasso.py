@@ -77,7 +77,7 @@ class Lasso(SolverSettings, PathModel):
             df = path.df.astype(np.float64)
             if ratio < 1 and sample is whole:
                 df = effective_df(sample.problem, path, penalties, factors, ridge_weight(sample))
-            return sample.path(path.coefs, path.rss, df, path.gaps)
+            return sample.path(path.stored, path.rss, df, path.gaps)
 
         def describe(result: Result, penalty: float, noise: float) -> None:
             weights = penalty * ratio * factors, penalty * ridge_weight(whole) * factors

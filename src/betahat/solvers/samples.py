@@ -19,7 +19,7 @@ from betahat.solvers.moments import NEGLIGIBLE, Moments, block_moments, far_mean
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 _TILE_CELLS = 1 << 18
-_DENSE_COLUMNS = 128  # up to here, indexing a sparse path costs more than its zeros do
+DENSE_COLUMNS = 128  # up to here, indexing a sparse path costs more than its zeros do
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +64,7 @@ class Standardised:
     ) -> LinearPath:
         if isinstance(coefs, np.ndarray):
             slopes = coefs / self.scale
-        elif coefs.shape[1] <= _DENSE_COLUMNS:
+        elif coefs.shape[1] <= DENSE_COLUMNS:
             slopes = coefs.toarray() / self.scale
         else:
             slopes = with_values(coefs, coefs.data / self.scale[coefs.indices])

@@ -1,8 +1,10 @@
 """Solutions, and the duality gap that certifies them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from betahat.arrays import Array, Ints, Sparse
 from betahat.solvers.lasso.active_set import ALIASED
@@ -13,10 +15,15 @@ ROUNDING = 1e-12
 
 @dataclass(frozen=True, eq=False)
 class LassoPath:
-    coefs: Sparse  # CSR (n_penalties, p), on the standardised scale, storing no zeros
+    stored: Array | Sparse  # `coefs`; dense where compressing them would cost more than solving
     gaps: Array  # duality gaps over all columns, as a share of the null objective
     rss: Array  # Σ w r²
     df: Ints  # the rank of the active columns; with a ridge part, see `effective_df`
+
+    @cached_property
+    def coefs(self) -> Sparse:
+        """CSR (n_penalties, p), on the standardised scale, storing no zeros."""
+        return sparse.csr_array(self.stored)
 
 
 def gradient_rounding(coefs: Array, norms: Array, total: float) -> Array:

@@ -8,6 +8,7 @@ from betahat.solvers.lasso import active_set
 from betahat.solvers.lasso.gap import LassoPath, duality_gaps
 from betahat.solvers.lasso.rooted import finished
 from betahat.solvers.lasso.screening import ScreenedSolver
+from betahat.solvers.samples import DENSE_COLUMNS
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 PROHIBITIVE = 1e150  # a penalty that no column can pay, yet which doesn't overflow
@@ -50,8 +51,11 @@ def lasso_path(
     stretches = solver.solve(steps * l1_weight, steps * l2_weight)
     if len(stretches) == 1 and len(steps) == len(penalties):
         return stretches[0]
+    stored = stretches[0].stored
+    if len(stretches) > 1:
+        stored = sparse.vstack([stretch.coefs for stretch in stretches], format="csr")
     return LassoPath(
-        sparse.vstack([stretch.coefs for stretch in stretches], format="csr")[given],
+        stored[given],
         np.concatenate([stretch.gaps for stretch in stretches])[given],
         np.concatenate([stretch.rss for stretch in stretches])[given],
         np.concatenate([stretch.df for stretch in stretches])[given],
@@ -79,8 +83,8 @@ class GramSolver:
         norms = np.sqrt(gram.diagonal().clip(min=0))
         rounding = EPSILON * (np.abs(coefs) @ norms) ** 2  # or a clipped rss would certify itself
         gaps = duality_gaps(coefs, gradients, rss + rounding, l1, l2, norms, total)
-        stored = sparse.csr_array(coefs)
-        path = LassoPath(stored, gaps, rss, np.diff(stored.indptr))
+        stored = coefs if len(cross) <= DENSE_COLUMNS else sparse.csr_array(coefs)
+        path = LassoPath(stored, gaps, rss, np.count_nonzero(coefs, axis=1))
         return [path if self._root is None else finished(path, self._root, l1, l2)]
 
 
