@@ -11,7 +11,7 @@ from betahat.arrays import Array
 from betahat.formula.coding import Coding
 from betahat.models import coefficients as tables
 from betahat.models.coefficients import Fitted, NoSuchResult
-from betahat.models.inputs import AnyDesign, new_rows, training_arrays
+from betahat.models.inputs import AnyDesign, ArrayDesign, new_rows, training_arrays
 from betahat.models.result import Result
 from betahat.models.scikit import ScikitProtocol, not_fitted
 from betahat.models.settings import flag
@@ -33,6 +33,7 @@ _UNTHREADED_COLUMNS = 16  # BLAS starts no threads for so few
 
 class Estimator(ScikitProtocol):
     title: ClassVar[str]  # the model in words
+    _pairs_rows: ClassVar[bool] = False  # whether its work goes by pairs of rows
     intercept: bool
 
     def fit(
@@ -159,7 +160,7 @@ class Estimator(ScikitProtocol):
     @property
     def feature_names_in_(self) -> Any:
         design = self._fit.design
-        if design.formula is None and not getattr(design, "frame_names", None):
+        if isinstance(design, ArrayDesign) and not design.frame_names:
             raise NoSuchResult("X had no column names")
         return np.array(design.names, object)
 
@@ -180,7 +181,7 @@ class Estimator(ScikitProtocol):
 
     def _solved(self, rows: Rows, design: AnyDesign) -> Result:
         """On small data BLAS's threads gain nothing, and on a busy machine they cost tenfold."""
-        small = rows.n_rows * rows.n_columns <= _SMALL_CELLS and not hasattr(self, "kernel")
+        small = rows.n_rows * rows.n_columns <= _SMALL_CELLS and not self._pairs_rows
         if not small or rows.n_columns <= _UNTHREADED_COLUMNS:
             return self._solve(rows, design)
         with single_threaded_blas():
@@ -202,6 +203,11 @@ class Estimator(ScikitProtocol):
     def _rows(self, data: Any, unseen: str = "error", **wanted: Any) -> Rows:
         return new_rows(self._fit.design, data, type(self).__name__, unseen, **wanted)
 
+    def _observed(self, data: Any, y: Any, sample_weight: Any, unseen: str = "error") -> Rows:
+        """New rows with their responses and weights."""
+        roles = {"y": y, "sample_weight": sample_weight}
+        return self._rows(data, unseen, response=True, weights=True, **roles)
+
     @property
     def _fit(self) -> Fitted:
         if (fitted := vars(self).get("_fitted")) is None:
@@ -211,5 +217,4 @@ class Estimator(ScikitProtocol):
     @property
     def _is_flat(self) -> bool:
         """Whether there is one response, given as a plain vector."""
-        design = self._fit.design
-        return not design.classes and not getattr(design, "response_shape", ())
+        return not self._fit.design.classes and not self._fit.response_shape

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from betahat.errors import BetahatError
 from betahat.inference.covariance import Covariance
 from betahat.inference.distributions import critical_value, two_sided_p
 from betahat.inference.wald import JointTest, wald_test
-from betahat.models.inputs import AnyDesign
+from betahat.models.inputs import AnyDesign, ArrayDesign
 from betahat.models.result import Result
 from betahat.solvers.coordinates import Dependencies
 from betahat.solvers.linear import Linear, uncentred
@@ -34,9 +35,7 @@ class Restater:
 
     def __call__(self, plain: Any) -> Array:
         restated = np.asarray(self._restatement.apply(plain), np.float64)
-        if (
-            len(self.aliased) and self._restatement.spills
-        ):  # which may have reached a left-out column
+        if len(self.aliased) and self._restatement.spills:  # one may reach a left-out column
             restated -= self.nulls @ restated[self.aliased]
             restated[self.aliased] = 0
         return restated
@@ -61,6 +60,15 @@ class Fitted:
 
     design: AnyDesign
     result: Result
+
+    @property
+    def response_shape(self) -> tuple[int, ...]:
+        """(k,) if y had columns, which only arrays allow."""
+        return self.design.response_shape if isinstance(self.design, ArrayDesign) else ()
+
+    @property
+    def n_responses(self) -> int:
+        return math.prod(self.response_shape)
 
     @property
     def linear(self) -> Linear:

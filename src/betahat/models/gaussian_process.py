@@ -61,6 +61,7 @@ class GaussianProcess(Regressor):
     seed: int = 0
 
     title: ClassVar[str] = "Gaussian process"
+    _pairs_rows: ClassVar[bool] = True
 
     def sample(
         self, data: Any, n: int = 1, *, unseen: str = "error", scale: str = "original"
@@ -78,9 +79,7 @@ class GaussianProcess(Regressor):
         """A row per row, on the model's scale: fitted and residual; and for the rows that were
         fitted, leverage, the error without the row (loo_residual), and that in standard deviations.
         """
-        rows = self._rows(
-            data, "nan", response=True, y=y, weights=True, sample_weight=sample_weight
-        )
+        rows = self._observed(data, y, sample_weight, "nan")
         values = per_row(rows, partial(_diagnostics, self._fit.result), len(_DIAGNOSTICS))
         return as_frame(dict(zip(_DIAGNOSTICS, values.T)))
 

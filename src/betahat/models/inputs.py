@@ -11,6 +11,7 @@ import numpy as np
 from betahat.arrays import Array, Ints
 from betahat.errors import BetahatError, listing
 from betahat.formula import building
+from betahat.formula.coding import Term
 from betahat.formula.design import Design
 from betahat.formula.factors import UNKNOWN, Levels
 from betahat.formula.restate import Restatement
@@ -18,10 +19,7 @@ from betahat.models.scikit import flattened
 from betahat.rows import numeric
 from betahat.rows.blocks import Rows
 from betahat.rows.columns import Categories, as_column, comes_from
-from betahat.rows.numeric import (
-    default_names,
-    frame_names,
-)
+from betahat.rows.numeric import default_names, frame_names
 
 
 @dataclass(eq=False, slots=True)
@@ -37,6 +35,8 @@ class ArrayDesign:
     formula: ClassVar[None] = None
     response_name: ClassVar[str] = "y"
     categories: ClassVar[Sequence[Levels]] = ()
+    terms: ClassVar[Sequence[Term]] = ()  # a formula's
+    offsets: ClassVar[Sequence[str]] = ()
 
     @property
     def names(self) -> Sequence[str]:

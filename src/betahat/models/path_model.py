@@ -46,6 +46,7 @@ class PathModel(Summing):
     _setting: ClassVar[str]  # the name of the one that is tuned
     cv: Any
     choose: str
+    standardize: bool
     seed: int
 
     def _plan(self, data: Data, whole: Standardised, design: AnyDesign) -> Plan:
@@ -163,7 +164,7 @@ class PathModel(Summing):
 
     @property
     def _standardizes(self) -> bool:
-        return flag("standardize", getattr(self, "standardize", True))
+        return flag("standardize", self.standardize)
 
     @property
     def _cross_validates(self) -> bool:

@@ -73,8 +73,7 @@ def by_name(setting: Any) -> Any:
 
 def term_positions(design: AnyDesign) -> dict[str, int]:
     """Each term by its name; a:b also as b:a, C(x) as x, and poly(x, 3) as poly(x, auto)."""
-    terms = getattr(design, "terms", ())
-    positions = {term.auto_name: at for at, term in enumerate(terms) if term.auto_name}
+    positions = {term.auto_name: at for at, term in enumerate(design.terms) if term.auto_name}
     for position, name in enumerate(design.term_names):
         positions.setdefault(":".join(reversed(name.split(":"))), position)
         positions.setdefault(name.replace(" ", ""), position)

@@ -37,8 +37,7 @@ def over_new_rows(
 
 def interval_spread(result: Result, of: str, level: float) -> tuple[float, float]:
     """The multiples of the fit's standard error and of the noise's, if the fit can give them."""
-    knows_mean = result.covariance is not None or hasattr(result.predictor, "variance")
-    if of == "mean" and not knows_mean:
+    if of == "mean" and not result.has_mean_interval:
         raise NoSuchResult(
             "this fit has no interval for the mean, whose bias after a penalty or a selection is "
             "unknown; use of='observation', LeastSquares or BayesianLinear"
@@ -56,7 +55,7 @@ def bounds(of_fit: float, of_noise: float, result: Result, block: Block) -> Arra
     source: Any = result.covariance or result.predictor
     if getattr(source, "unknown", None) is not None:
         source = replace(source, unknown=None)
-    squared = of_fit**2 * source.variance(block.x) if hasattr(source, "variance") else 0.0
+    squared = of_fit**2 * source.variance(block.x) if result.has_mean_interval else 0.0
     if of_noise and result.noise:
         weight = 1 if block.weight is None else block.weight[:, None]
         squared = squared + of_noise**2 * result.noise.variance / weight
@@ -64,8 +63,8 @@ def bounds(of_fit: float, of_noise: float, result: Result, block: Block) -> Arra
     return np.hstack([centre - margin, centre + margin])
 
 
-def diagnostics(fitted: Fitted, rows: Rows, n_responses: int) -> Columns:
-    names = ["fitted", "residual"]
+def diagnostics(fitted: Fitted, rows: Rows) -> Columns:
+    names, n_responses = ["fitted", "residual"], fitted.n_responses
     if fitted.result.hat:
         names += ["leverage", "studentized", "cooks_distance"]
     if n_responses > 1:

@@ -51,7 +51,7 @@ class TableProbe:
 
     @cached_property
     def rows(self) -> Rows:
-        return self._model._rows(self._table, "nan", response=True, weights=True, **self._arrays)
+        return self._model._observed(self._table, unseen="nan", **self._arrays)
 
     @property
     def sampled_from(self) -> int | None:
@@ -215,7 +215,7 @@ class ArrayProbe:
 
     @cached_property
     def _all(self) -> Rows:
-        return self._model._rows(self._data, response=True, weights=True, **self._arrays)
+        return self._model._observed(self._data, **self._arrays)
 
     @cached_property
     def _block(self) -> Block:

@@ -29,7 +29,7 @@ class Regressor(Estimator):
         the median of y; scale="model" gives log y.
         """
         rows = self._rows(data, unseen)
-        values = predicting.over_new_rows(self._fit, rows, predicting.scores, self._n_responses)
+        values = predicting.over_new_rows(self._fit, rows, predicting.scores, self._fit.n_responses)
         return self._shaped(values, scale)
 
     def predict_interval(
@@ -47,7 +47,7 @@ class Regressor(Estimator):
         After a weighted fit an observation needs its weight: the same column of `data` for a
         formula, or `sample_weight` for arrays.
         """
-        fitted, k = self._fit, self._n_responses
+        fitted, k = self._fit, self._fit.n_responses
         with_noise = one_of("of", of, ("observation", "mean")) == "observation"
         multiples = predicting.interval_spread(fitted.result, of, level)
         if with_noise and fitted.design.formula is None:
@@ -59,24 +59,17 @@ class Regressor(Estimator):
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """R² on these rows, on the model's scale. A formula finds y among them."""
-        rows = self._rows(X, response=True, y=y, weights=True, sample_weight=sample_weight)
-        return predicting.r_squared(self._fit, rows)
+        return predicting.r_squared(self._fit, self._observed(X, y, sample_weight))
 
     def diagnostics(self, data: Any, y: Any = None, sample_weight: Any = None) -> pl.DataFrame:
         """A row per row, on the model's scale: fitted, residual, and influence where defined."""
-        rows = self._rows(
-            data, "nan", response=True, y=y, weights=True, sample_weight=sample_weight
-        )
-        return as_frame(predicting.diagnostics(self._fit, rows, self._n_responses))
+        rows = self._observed(data, y, sample_weight, "nan")
+        return as_frame(predicting.diagnostics(self._fit, rows))
 
     def _checked(self, result: Result, rows: Rows, design: AnyDesign) -> Result:
         from betahat.models.checks import residual_notes
 
         return replace(result, notes=(*result.notes, *residual_notes(result, rows, design)))
-
-    @property
-    def _n_responses(self) -> int:
-        return (*getattr(self._fit.design, "response_shape", ()), 1)[0]
 
     def _shaped(self, values: Array, scale: str) -> Array:
         return self._on_scale(values[:, 0] if self._is_flat else values, scale)

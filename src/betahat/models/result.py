@@ -47,6 +47,11 @@ class Result:
     sums: Sums | None = None  # for `partial_fit`; saved only on request
 
     @property
+    def has_mean_interval(self) -> bool:
+        """Whether the fit knows its own error, apart from the noise."""
+        return self.covariance is not None or hasattr(self.predictor, "variance")
+
+    @property
     def selected(self) -> bool:
         """Whether the data chose the columns, so that the covariance supports no test."""
         return any(note.code == "selected" for note in self.notes)

@@ -17,7 +17,6 @@ class ScikitProtocol:
     """For dataclasses whose fields are their settings."""
 
     _response: ClassVar[str] = "number"  # or "numbers", if y may have columns, or "classes"
-    _takes_sparse: ClassVar[bool] = True
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}  # type: ignore[arg-type]
@@ -49,7 +48,7 @@ class ScikitProtocol:
             target_tags=utils.TargetTags(required=True, multi_output=self._response == "numbers"),
             classifier_tags=utils.ClassifierTags() if classes else None,
             regressor_tags=None if classes else utils.RegressorTags(),
-            input_tags=utils.InputTags(sparse=self._takes_sparse),
+            input_tags=utils.InputTags(sparse=True),
         )
 
 

@@ -30,7 +30,7 @@ def with_losses(result: Result, solution: Solution) -> Result:
     varies = solution.total > 0
     if result.noise is None or not varies.any():
         return replace(result, notes=tuple(notes))
-    worst = float(np.min(solution.rss[varies] / solution.cancelled[varies]))  # type: ignore[index]
+    worst = float(np.min(solution.rss[varies] / solution.cancelled[varies]))
     if worst * _UNKNOWN < 1:
         message = (
             "The residuals are too small to measure from the sums alone, so there is no noise "

@@ -54,6 +54,10 @@ class BestSubset(PathModel):
     title: ClassVar[str] = "Best subset"
     _setting: ClassVar[str] = "size"
 
+    @property
+    def _standardizes(self) -> bool:
+        return True  # no fit depends on it, so it is not a setting
+
     def _coding(self) -> Coding:
         return "reference"
 

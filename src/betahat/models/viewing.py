@@ -39,7 +39,7 @@ class ModelView:
         design, result = self._fit.design, self._fit.result
         kind = TableProbe if isinstance(design, Design) else ArrayProbe
         self._probe = kind(model, data, y, sample_weight)
-        self.output, n_responses = count("response", response), getattr(model, "_n_responses", 1)
+        self.output, n_responses = count("response", response), self._fit.n_responses
         if response >= n_responses:
             raise BetahatError(f"response must be below {n_responses}, the number that was fitted")
         self.summary = model.summary()
@@ -51,7 +51,7 @@ class ModelView:
         self.path = result.path
         self.history = result.attributes.get("history_", {})
         self.has_data = data is not None
-        self.has_bands = bool(result.covariance) or hasattr(result.predictor, "variance")
+        self.has_bands = result.has_mean_interval
         self.has_draws = hasattr(type(model), "sample")
         self.has_influence = result.hat is not None and len(self.classes) <= 2
         self.interpolates = not isinstance(result.predictor, Linear)
@@ -136,8 +136,6 @@ class ModelView:
 
     def interval(self, point: Point, of: str) -> tuple[Array, Array] | None:
         noise = self._fit.result.noise
-        if not hasattr(type(self._model), "predict_interval"):
-            return None
         if of == "observation" and noise and noise.weighted:
             return None  # it depends on the new row's weight
         with suppress(NoSuchResult), self._at(point) as data:

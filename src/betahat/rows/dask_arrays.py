@@ -21,7 +21,7 @@ from betahat.errors import BetahatError
 from betahat.rows import numeric
 from betahat.rows.blocks import Block, Rows, row_place, rows_per_block
 from betahat.rows.cluster import DaskSource, partitions, with_spans
-from betahat.rows.columns import Label, as_column, comes_from, sort_labels
+from betahat.rows.columns import Categories, Label, as_column, comes_from, sort_labels
 from betahat.rows.matrix import Matrix
 from betahat.rows.source import add
 
@@ -158,8 +158,8 @@ def _checked_masses(values: Any, name: str, block_info: Any = None) -> Any:
 def _labels(name: str, piece: Spanned) -> tuple[set[Label], set[Any]]:
     """Those in use, and their declared order if they have one."""
     values, span = piece
-    column: Any = as_column(values, name)
-    declared = column.labels if getattr(column, "declared", False) else None
+    column = as_column(values, name)
+    declared = column.labels if isinstance(column, Categories) and column.declared else None
     return set(numeric.as_ranks(values, name, len(span), span.start)[1]), {declared}
 
 

@@ -13,7 +13,12 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_this_thread = threading.local()
+
+class _ThisThread(threading.local):
+    busy = False  # with a task, or with work too small to share
+
+
+_this_thread = _ThisThread()
 
 
 @cache
@@ -67,7 +72,7 @@ single_threaded_blas = _BlasLimit()
 @contextmanager
 def on_this_thread() -> Iterator[None]:
     """For work so small that Python's overhead is most of it, and threads would only take turns."""
-    was_busy, _this_thread.busy = getattr(_this_thread, "busy", False), True
+    was_busy, _this_thread.busy = _this_thread.busy, True
     try:
         with single_threaded_blas():
             yield
@@ -80,7 +85,7 @@ def thread_map(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
 
     A task that calls this again runs its items itself, so nesting can't deadlock.
     """
-    if len(items) < 2 or getattr(_this_thread, "busy", False):
+    if len(items) < 2 or _this_thread.busy:
         return map(function, items)
     return _map_on_pool(function, items)
 

@@ -24,7 +24,7 @@ class Solution:
     inverse: Array  # of [1, z]'W[1, z]
     rss: Array  # for each response
     total: Array  # the RSS of the intercept alone, or of nothing
-    cancelled: Array | None = None  # the size of the sums of which the RSS is a difference
+    cancelled: Array  # the size of the sums of which an unrefined RSS is a difference
 
 
 def least_squares(
@@ -50,4 +50,4 @@ def least_squares(
         linear = Linear(found.coordinates.centre, params)
         return Solution(linear, found, inverse, rss, total, cancelled)
     linear, rss = refine(rows, params, found.coordinates, inverse)
-    return Solution(linear, found, inverse, np.minimum(rss, total), total)
+    return Solution(linear, found, inverse, np.minimum(rss, total), total, cancelled)
