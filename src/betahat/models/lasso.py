@@ -23,14 +23,11 @@ from betahat.models.stepping import SolverSettings
 from betahat.models.sums import Data
 from betahat.report.text import figure
 from betahat.rows.blocks import Rows
+from betahat.solvers.moments import is_tall
 from betahat.solvers.samples import LinearPath, Standardised
 from betahat.solvers.spectrum import spectrum
 from betahat.solvers.standardised import GramProblem
 
-# A Gram matrix costs n p² and the rows cost some hundreds of n p, so there is a width past which
-# the rows win even on tall data.
-_MOST_SUMMED_COLUMNS = 2500
-_ALWAYS_SUMMED = 100
 _MOST_DECOMPOSED = 1000
 
 
@@ -61,7 +58,7 @@ class Lasso(SolverSettings, PathModel):
     _solvers: ClassVar[tuple[str, ...]] = ("subgradient",)
 
     def _is_tall(self, rows: Rows, design: AnyDesign) -> bool:
-        return rows.n_columns <= max(_ALWAYS_SUMMED, min(rows.n_rows, _MOST_SUMMED_COLUMNS))
+        return is_tall(rows)
 
     def _plan(self, data: Data, whole: Standardised, design: AnyDesign) -> Plan:
         from betahat.solvers.lasso import effective_df, largest_penalty, lasso_path

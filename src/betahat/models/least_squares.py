@@ -31,9 +31,7 @@ from betahat.solvers.conditioning import MOST_COLUMNS
 from betahat.solvers.least_squares import FEW_CELLS, Solution, least_squares
 from betahat.solvers.linear import Linear
 from betahat.solvers.minimum_norm import MOST_CELLS, MOST_WORK, minimum_norm, minimum_norm_of
-from betahat.solvers.moments import NEGLIGIBLE, Moments, moments_of
-
-_ALWAYS_SUMMED = 100  # columns: so few that even a wide fit keeps its sums for `partial_fit`
+from betahat.solvers.moments import ALWAYS_SUMMED, NEGLIGIBLE, Moments, moments_of
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -71,7 +69,7 @@ class LeastSquares(SolverSettings, Summing):
         lags = None if self.lags is None else count("lags", self.lags)
         if rows.n_columns + design.intercept > rows.n_rows > 1:
             result = _minimum_norm(rows, design)
-            if rows.n_columns <= _ALWAYS_SUMMED and kind == "classical":
+            if rows.n_columns <= ALWAYS_SUMMED and kind == "classical":  # for `partial_fit`
                 result.sums = Sums([moments_of(rows)], rows.n_rows, rows.weighted)
             return result
         if rows.n_columns > MOST_COLUMNS:

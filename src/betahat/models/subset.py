@@ -22,9 +22,9 @@ from betahat.models.sums import Data
 from betahat.models.tuning import candidates
 from betahat.notes import Note
 from betahat.rows.blocks import Rows
+from betahat.solvers.moments import is_tall
 from betahat.solvers.samples import LinearPath, Standardised
 
-_MOST_SUMMED_COLUMNS = 2500
 _FIRST_SIZES = 60  # with more terms, larger sizes are tried only while they keep winning
 
 
@@ -62,7 +62,7 @@ class BestSubset(PathModel):
         return "reference"
 
     def _is_tall(self, rows: Rows, design: AnyDesign) -> bool:
-        return rows.n_columns <= max(_FIRST_SIZES, min(rows.n_rows, _MOST_SUMMED_COLUMNS))
+        return is_tall(rows, least=_FIRST_SIZES)
 
     def _plan(self, data: Data, whole: Standardised, design: AnyDesign) -> Plan:
         from scipy.sparse import csr_array

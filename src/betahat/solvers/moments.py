@@ -16,6 +16,10 @@ from betahat.rows.matrix import Matrix
 # A column is constant, or a combination of others, if what is left of it is this small a part
 # of the values that went into it: some fifty roundings.
 NEGLIGIBLE = 1e-14
+# A Gram matrix costs n p² and a solver on the rows some hundreds of n p, so there is a width past
+# which the rows win even on tall data.
+MOST_SUMMED_COLUMNS = 2500
+ALWAYS_SUMMED = 100  # columns: so few that moments are cheap, however few the rows
 _SMALL_CELLS = 1 << 13
 
 
@@ -67,6 +71,11 @@ class Moments:
         offset = heavier.offset + gap * (sign * lighter.weight / weight)
         log_weight = self.log_weight + other.log_weight
         return Moments(self.rows + other.rows, weight, log_weight, heavier.shift, offset, scatter)
+
+
+def is_tall(rows: Rows, least: int = ALWAYS_SUMMED, most: int = MOST_SUMMED_COLUMNS) -> bool:
+    """Whether to work from moments: always up to `least` columns, and never past `most`."""
+    return rows.n_columns <= max(least, min(rows.n_rows, most))
 
 
 def moments_of(rows: Rows) -> Moments:

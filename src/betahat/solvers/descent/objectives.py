@@ -12,11 +12,10 @@ from betahat.solvers.coordinates import Coordinates
 from betahat.solvers.descent.space import Space
 from betahat.solvers.likelihood.families import family_for
 from betahat.solvers.likelihood.objective import Evaluation, Likelihood, Objective
-from betahat.solvers.moments import moments_of
+from betahat.solvers.moments import MOST_SUMMED_COLUMNS, moments_of
 from betahat.solvers.samples import Held, Summed
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
-_MOST_SUMMED_COLUMNS = 2500
 _MOST_HELD_CELLS = 1 << 22
 _SLIGHT = 1e-7
 
@@ -51,7 +50,7 @@ class LogLoss:
     @classmethod
     def of(cls, rows: Rows, mass: float, fitted: Mask, intercept: bool) -> LogLoss:
         """Few rows are held in memory, since there may be thousands of passes."""
-        wide = rows.n_columns > _MOST_SUMMED_COLUMNS
+        wide = rows.n_columns > MOST_SUMMED_COLUMNS
         if wide or rows.n_rows * rows.n_columns <= _MOST_HELD_CELLS:
             rows = rows.held(rows.gather())
         sample = Held.of(rows.gather(), rows, intercept) if wide else Summed(moments_of(rows))
