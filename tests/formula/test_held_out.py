@@ -77,6 +77,14 @@ def test_so_does_a_subset_search(ref, degree):
     assert_allclose(fitted.statistics()["cv_error"], expected, 1e-8)
 
 
+@pytest.mark.parametrize(("response", "kind"), [("y", bh.Ridge), ("high", bh.Logistic)])
+def test_so_does_a_penalty_on_the_columns_as_written(response, kind):
+    data, formula = panel(), f"{response} ~ x + C(g)"
+    fitted = bh.fit(formula, data, kind(penalty=[1e-9], standardize=False), groups="g")
+    expected = by_refitting(formula, data, kind(penalty=1e-9, standardize=False))
+    assert_allclose(fitted.statistics()["cv_error"], expected, 1e-6)
+
+
 def test_counts_are_repeated_rows_when_a_level_occurs_once():
     data = panel(3).with_columns(n=1 + pl.int_range(pl.len()) % 4)
     data[0, "g"] = -1

@@ -10,6 +10,7 @@ import numpy as np
 
 from betahat.arrays import Array, Ints, Mask
 from betahat.errors import BetahatError
+from betahat.formula.held_out import HeldOut
 from betahat.models.checks import CHECKED_ROWS
 from betahat.models.classifier import class_measures
 from betahat.models.inputs import AnyDesign
@@ -24,8 +25,9 @@ from betahat.models.penalties import (
 )
 from betahat.models.predicting import scores
 from betahat.models.result import Result
+from betahat.models.sums import AveragedSplits
 from betahat.models.tuning import Tuning, is_fixed, tune
-from betahat.models.validation import Validation, cross_validate
+from betahat.models.validation import Splits, Validation, cross_validate
 from betahat.notes import Note
 from betahat.report.text import figure
 from betahat.rows.blocks import Block, Rows, spread_index, take_chosen
@@ -110,8 +112,13 @@ def _validated(
     folds: Folds, rows: Rows, penalty: Penalty, intercept: bool, values: Array
 ) -> Validation:
     held, numbers = rows.whole is not None, len(folds) * len(values) * rows.n_classes
+    splits: Splits[Rows] = (
+        _HeldFolds(folds, folds.matching(rows), folds.cell_of_each_row()) if held else folds
+    )
+    if not penalty.standardize:  # so a factor has a reference level
+        splits = AveragedSplits(splits, HeldOut(folds), lambda test: test)
     return cross_validate(
-        _HeldFolds(folds, folds.matching(rows), folds.cell_of_each_row()) if held else folds,
+        splits,
         lambda train: _solver(penalty, intercept, train).solve(values),
         ScorePath.summed_losses,
         keep_paths=bool(penalty.l1_ratio) or numbers * rows.n_columns <= _KEPT_NUMBERS,

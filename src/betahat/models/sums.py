@@ -84,7 +84,7 @@ class AveragedSplits:
 
     splits: Splits[Any]
     held_out: HeldOut
-    change: Callable[[Rows], Rows] = lambda rows: rows  # to the columns of `splits`
+    as_test: Callable[[Rows], Any] = Unsummed  # makes them what `splits` would give
 
     def __len__(self) -> int:
         return len(self.splits)
@@ -92,7 +92,7 @@ class AveragedSplits:
     def split(self, fold: int) -> tuple[Any, Any]:
         (train, test), folds = self.splits.split(fold), self.held_out.folds
         rows = self.held_out.averaged(folds.train[fold], folds.test[fold])
-        return train, test if rows is None else Unsummed(self.change(rows))
+        return train, test if rows is None else self.as_test(rows)
 
 
 def read_data(rows: Rows, intercept: bool, tall: bool, cv: Any = None, seed: int = 0) -> Data:

@@ -26,7 +26,7 @@ from betahat.models.validation import Splits, Validation, cross_validate
 from betahat.rows.blocks import Rows
 from betahat.rows.folds import make_folds
 from betahat.solvers.nested import nested_path, well_conditioned
-from betahat.solvers.samples import Summed
+from betahat.solvers.samples import Summed, Unsummed
 from betahat.solvers.splits import summed_splits
 from betahat.studies.refitting import held_if_small, total_loss
 
@@ -83,7 +83,8 @@ def _least_squares(columns: list[Ints], rows: Rows, intercept: bool) -> Validati
     change, widths = well_conditioned(rows, order, np.array(list(map(len, columns))), intercept)
     folds = make_folds(rows, "auto", 0)
     changed = replace(folds, rows=change(folds.rows))
-    splits = AveragedSplits(summed_splits(changed.rows, changed), HeldOut(folds), change)
+    summed = summed_splits(changed.rows, changed)
+    splits = AveragedSplits(summed, HeldOut(folds), lambda test: Unsummed(change(test)))
 
     def score(path: Any, test: Summed) -> tuple[Array, float]:
         return test.squared_errors(path)
