@@ -1,4 +1,4 @@
-"""Names for the array types that every layer uses."""
+"""The array types that every layer uses."""
 
 from typing import Any, TypeAlias
 
@@ -11,3 +11,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any  # a scipy.sparse array; SciPy ships no types for it
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def as_dense(values: Array | Sparse) -> Array:
+    return values if isinstance(values, np.ndarray) else values.toarray()

@@ -14,6 +14,7 @@ from betahat.errors import BetahatError, listing
 from betahat.formula.coding import Coding
 from betahat.formula.design import Design
 from betahat.formula.factors import Curve, Dummies
+from betahat.inference.gaussian import whole
 from betahat.models import predicting
 from betahat.models.base import SUMMARY_ROWS
 from betahat.models.checks import residual_notes
@@ -219,9 +220,8 @@ def _formula_inputs(design: Design) -> Iterator[tuple[str, int, bool]]:
 
 
 def _statistics(process: Process, intercept: bool) -> dict[str, Any]:
-    rows = process.data.rows
     return {
-        "rows": int(rows) if rows.is_integer() else rows,
+        "rows": whole(process.data.rows),
         "r_squared": process.r_squared,
         "sigma": np.sqrt(process.noise_variance),
         "effective_df": max(process.effective_df - intercept, 0.0),
@@ -262,6 +262,5 @@ def _offset_and_inputs(block: Block) -> Array:
 
 def _diagnostics(result: Result, block: Block) -> Array:
     process: Process = result.predictor.process  # type: ignore[attr-defined]
-    weight = np.ones(len(block)) if block.weight is None else block.weight
-    left_out = process.leave_out(block.x.to_dense(), block.target, weight)
+    left_out = process.leave_out(block.x.to_dense(), block.target, block.weight_column[:, 0])
     return np.column_stack([predicting.block_diagnostics(result, block), *left_out])

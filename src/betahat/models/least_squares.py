@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
@@ -160,7 +161,9 @@ def _robust(
         scores = Scores(
             found.coordinates, solution.inverse, residuals, leverage, n, found.rank, n - found.rank
         )
-        scores = replace(scores, precision=_weights, noise=solution.rss[response] / scores.df)
+        scores = replace(
+            scores, precision=attrgetter("weight_column"), noise=solution.rss[response] / scores.df
+        )
         by_response.append(sandwich(rows, scores, kind, lags))
         lags = by_response[0].statistics.get("lags")  # type: ignore[assignment]
     first = by_response[0]
@@ -178,15 +181,11 @@ def _robust(
 
 def _weighted_residuals(linear: Linear, response: int, block: Block) -> Array:
     residuals = (block.target.reshape(len(block), -1) - linear.predict(block.x))[:, [response]]
-    return residuals if block.weight is None else residuals * block.weight[:, None]
-
-
-def _weights(block: Block) -> Array:
-    return np.ones((len(block), 1)) if block.weight is None else block.weight[:, None]
+    return residuals * block.weight_column
 
 
 def _leverage(inverse: Array, block: Block, z: Matrix) -> Array:
-    return z.quadratic(inverse) * _weights(block)[:, 0]
+    return z.quadratic(inverse) * block.weight_column[:, 0]
 
 
 def _minimum_norm(rows: Rows, design: AnyDesign) -> Result:

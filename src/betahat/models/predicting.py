@@ -57,8 +57,7 @@ def bounds(of_fit: float, of_noise: float, result: Result, block: Block) -> Arra
         source = replace(source, unknown=None)
     squared = of_fit**2 * source.variance(block.x) if result.has_mean_interval else 0.0
     if of_noise and result.noise:
-        weight = 1 if block.weight is None else block.weight[:, None]
-        squared = squared + of_noise**2 * result.noise.variance / weight
+        squared = squared + of_noise**2 * result.noise.variance / block.weight_column
     centre, margin = scores(result, block), np.sqrt(squared)
     return np.hstack([centre - margin, centre + margin])
 
@@ -79,7 +78,7 @@ def block_diagnostics(result: Result, block: Block) -> Array:
     residual = block.y.reshape(fitted.shape) - fitted
     if result.hat is None:
         return np.hstack([fitted, residual])
-    weight = 1 if block.weight is None else block.weight[:, None]
+    weight = block.weight_column
     leverage = np.broadcast_to(weight * result.hat.variance(block.x), fitted.shape)
     with np.errstate(divide="ignore", invalid="ignore"):
         scaled = residual * np.sqrt(weight / (result.noise.variance if result.noise else np.nan))

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import Array, Ints, as_dense
 from betahat.formula import building
 from betahat.formula.arithmetic import columns_in, innermost, is_defined
 from betahat.formula.design import Design
@@ -192,8 +192,7 @@ class ArrayProbe:
         return [self.names[column] for column in order]
 
     def input(self, name: str, index: Ints) -> Input:
-        column = self._x[:, [self.names.index(name)]]
-        values = column if isinstance(column, np.ndarray) else column.toarray()
+        values = as_dense(self._x[:, [self.names.index(name)]])
         return _numeric_input(Scale(name), values[index, 0], False)
 
     def data_at(self, point: Point, index: Ints) -> Any:

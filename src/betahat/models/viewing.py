@@ -181,8 +181,7 @@ class ModelView:
     @cached_property
     def _sample(self) -> Any:
         """Some rows of the design matrix."""
-        x = self._probe.rows.spread(_SPREAD_ROWS).x
-        return x.to_dense() if x.sparse is None else x.to_sparse().tocsc()
+        return self._probe.rows.spread(_SPREAD_ROWS).x.by_columns()
 
     @cached_property
     def _columns(self) -> tuple[Array, Array]:

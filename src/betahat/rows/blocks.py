@@ -46,6 +46,15 @@ class Block:
         return self.weight * self.count
 
     @property
+    def total_mass(self) -> float:
+        return len(self) if (mass := self.mass) is None else float(mass.sum())
+
+    @property
+    def weight_column(self) -> Array:
+        """(n, 1): the weight of one copy of each row."""
+        return np.ones((len(self), 1)) if self.weight is None else self.weight[:, None]
+
+    @property
     def classes(self) -> Ints:
         """y, where it holds the numbers of classes."""
         return self.y  # type: ignore[return-value]
@@ -162,7 +171,7 @@ class Rows:
 
     def refuse_non_finite(self) -> NoReturn:
         """Name the cell that made a summary NaN or infinite. Saves a scan of all clean data."""
-        largest = self.reduce(partial(_largest_finite, self.names, self.place), np.maximum)
+        largest: Array = self.reduce(partial(_largest_finite, self.names, self.place), np.maximum)
         too_large = largest.max(initial=0) > 1e140
         culprit = f"column {self.names[int(largest.argmax())]!r}" if too_large else "the response"
         raise BetahatError(f"{culprit} is too large to square; express it in larger units")

@@ -98,6 +98,10 @@ class Matrix:
             stored = self.sparse
         return stored if self.order is None else stored[:, self.order]
 
+    def by_columns(self) -> Array | Sparse:
+        """One array from which columns are quick to take: CSC, if any of them is sparse."""
+        return self.to_dense() if self.sparse is None else self.to_sparse().tocsc()
+
     def times(self, coef: Array) -> Array:
         """X b, for b of shape (p,) or (p, k)."""
         coef, split = self._spread(coef), self.dense.shape[1]

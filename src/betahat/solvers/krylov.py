@@ -49,16 +49,14 @@ def ridge_df(problem: ColumnProblem, penalties: Array) -> Array:
     order, total = len(problem.y if by_rows else problem.scale), np.zeros(len(penalties))
     for probe in np.random.default_rng(0).choice([-1.0, 1.0], (_PROBES, order)):
         _, values, vectors, _ = _lanczos(multiply, probe, penalties.min(), _TRACE_TOLERANCE)
-        total += (values / np.maximum(values + penalties[:, None], 1e-10 * values.max())) @ vectors[
-            0
-        ] ** 2
+        shares = values / np.maximum(values + penalties[:, None], 1e-10 * values.max())
+        total += shares @ vectors[0] ** 2
     return total * order / _PROBES
 
 
 def mean_eigenvalue(problem: ColumnProblem) -> float:
     """Of the smaller Gram matrix."""
-    squares = problem.weight @ (problem.x * problem.x) - problem.mean**2
-    return float(np.sum(squares / problem.scale**2)) / min(problem.x.shape)
+    return float(problem.variances.sum()) / min(problem.x.shape)
 
 
 def _smaller_gram(problem: ColumnProblem) -> tuple[Callable[[Array], Array], bool]:

@@ -54,7 +54,7 @@ def _from_block(
     def in_tile(start: int) -> tuple[Array, Array]:
         tile = scored.take(slice(start, start + _TILE_ROWS))
         residuals = (tile.target - data.level)[:, None] - tile.x.dense @ fits
-        share = (1 if tile.weight is None else tile.weight[:, None]) / weight
+        share = tile.weight_column / weight
         return _sums(tile, residuals, 1 - share * (intercept + tile.x.dense**2 @ gains.T))
 
     return reduce(add, map(in_tile, range(0, len(block), _TILE_ROWS)))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from betahat.arrays import Array
+from betahat.arrays import EPSILON, Array, as_dense
 from betahat.rows.blocks import Rows
 from betahat.rows.matrix import Matrix
 from betahat.solvers.linear import Linear
@@ -25,12 +25,12 @@ def minimum_norm(rows: Rows, intercept: bool) -> tuple[Linear, Moments, Array, i
     y = block.target.reshape(len(block), -1)
     held = Held.of(replace(block, y=y[:, 0], offset=None), rows, intercept)
     data, root = held.standardised(True, intercept), np.sqrt(held.mass)[:, None]
-    z = (held.x if isinstance(held.x, np.ndarray) else held.x.toarray()) - data.mean
+    z = as_dense(held.x) - data.mean
     z /= data.scale
     z *= root
     y = root * ((y - responses.shift) - responses.offset if intercept else y)
     # Columns far from the origin were rounded before they were centred, which blurs the rank.
-    blur = np.finfo(float).eps * max(*z.shape, np.max(abs(data.centre) / data.scale))
+    blur = EPSILON * max(*z.shape, np.max(abs(data.centre) / data.scale))
     coefs, _, rank, _ = np.linalg.lstsq(z, y, rcond=min(blur, 1e-6))
     slopes = coefs / data.scale[:, None]
     levels = responses.mean * intercept - data.mean @ slopes

@@ -126,13 +126,13 @@ class Held:
     @classmethod
     def of(cls, block: Block, rows: Rows, intercept: bool) -> Held:
         mass = np.ones(len(block)) if block.mass is None else block.mass
-        x = _stored(block.x)
+        x = block.x.by_columns()
         means = column_means(x, mass[None])[0]
         if not np.isfinite(means).all():
             rows.refuse_non_finite()
         centre = far_means(means[0], means[1] - means[0] ** 2) * intercept
         if centre.any():
-            x = _stored(block.x.shifted(centre))
+            x = block.x.shifted(centre).by_columns()
             means = column_means(x, mass[None])[0]
         return cls(x, centre, replace(block, x=Matrix(np.empty((len(block), 0)))), mass, means)
 
@@ -179,8 +179,7 @@ def _block_errors(path: LinearPath, block: Block) -> tuple[Array, float]:
     used, coefs = path.in_use()
     x = block.x.shifted(path.centre).select(np.arange(block.x.n_columns)[used])
     errors = (block.target[:, None] - path.levels) - x.times(coefs.T)
-    weight = len(block) if block.mass is None else block.mass.sum()
-    return block.weighted(errors**2).sum(axis=0), float(weight)
+    return block.weighted(errors**2).sum(axis=0), block.total_mass
 
 
 @np.errstate(over="ignore", invalid="ignore")  # the caller names the column
@@ -203,10 +202,6 @@ def column_scales(mean: Array, squares: Array, centre: Array, standardize: bool)
     # The first term is the rounding of that subtraction; the second is that of x itself.
     varies = variance > 1e-13 * squares + (NEGLIGIBLE * centre) ** 2
     return _scales(variance, varies, standardize)
-
-
-def _stored(x: Matrix) -> Array | Sparse:
-    return x.to_dense() if x.sparse is None else x.to_sparse().tocsc()
 
 
 def _scales(variance: Array, varies: Any, standardize: bool) -> Array:

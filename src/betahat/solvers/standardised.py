@@ -9,6 +9,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from betahat.arrays import Array, Sparse
 
 
@@ -20,6 +22,10 @@ class GramProblem:
     cross: Array  # Z'Wy
     total: float  # y'Wy
     root: Array | None = None  # of the Gram matrix of [Z, y], if that has lost too many digits
+
+    @property
+    def variances(self) -> Array:
+        return self.gram.diagonal()
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +52,16 @@ class ColumnProblem:
     @cached_property
     def cross(self) -> Array:
         return self.correlate(self.y)
+
+    @cached_property
+    def variances(self) -> Array:
+        """The diagonal of Z'WZ."""
+        x, weight = self.x, self.weight
+        if isinstance(x, np.ndarray):
+            squares = np.einsum("i,ij,ij->j", weight, x, x)
+        else:
+            squares = weight @ x.power(2)
+        return (squares - self.mean**2) / self.scale**2
 
     @cached_property
     def total(self) -> float:

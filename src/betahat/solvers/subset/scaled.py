@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import Array, Ints, as_dense
 from betahat.solvers.standardised import ColumnProblem, GramProblem
 
 
 class Scaled:
     def __init__(self, problem: GramProblem | ColumnProblem) -> None:
         self.problem, self.total = problem, problem.total
-        variances = _variances(problem)
+        variances = problem.variances
         self.diagonal = (variances > 0).astype(float)
         self.scales = 1 / np.sqrt(np.where(variances > 0, variances, np.inf))
         self.cross = problem.cross * self.scales / np.sqrt(self.total if self.total > 0 else np.inf)
@@ -36,17 +36,4 @@ class Scaled:
 
 
 def _columns(problem: ColumnProblem, columns: Ints) -> Array:
-    x = problem.x[:, columns]
-    dense = x if isinstance(x, np.ndarray) else x.toarray()
-    return (dense - problem.mean[columns]) / problem.scale[columns]
-
-
-def _variances(problem: GramProblem | ColumnProblem) -> Array:
-    if isinstance(problem, GramProblem):
-        return problem.gram.diagonal()
-    x, weight = problem.x, problem.weight
-    if isinstance(x, np.ndarray):
-        squares = np.einsum("i,ij,ij->j", weight, x, x)
-    else:
-        squares = weight @ x.power(2)
-    return (squares - problem.mean**2) / problem.scale**2
+    return (as_dense(problem.x[:, columns]) - problem.mean[columns]) / problem.scale[columns]
