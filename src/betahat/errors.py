@@ -1,6 +1,6 @@
 """The one error and the one warning, and help in wording them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class BetahatError(ValueError):
@@ -16,7 +16,12 @@ def listing(items: Iterable[object], most: int = 6) -> str:
     quoted = [repr(str(item)) for item in items]
     if len(quoted) > most:
         quoted[most:] = [f"{len(quoted) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+    return in_words(quoted)
+
+
+def in_words(parts: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -12,12 +12,12 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from betahat.arrays import Array, Sparse
+from betahat.arrays import Array, Sparse, as_dense
 from betahat.errors import BetahatError
 from betahat.models.settings import is_auto
 from betahat.models.validation import Validation
 from betahat.notes import Note
-from betahat.report.text import figure
+from betahat.report.text import figure, setting_value
 
 P = TypeVar("P")
 
@@ -44,7 +44,7 @@ class Path:
     @property
     def coefs(self) -> Array:
         """A row per value, each shaped as `coef_` is."""
-        dense = self.stored if isinstance(self.stored, np.ndarray) else self.stored.toarray()
+        dense = as_dense(self.stored)
         return dense.reshape(*self.intercepts.shape, dense.shape[1] // self.intercepts[0].size)
 
 
@@ -73,15 +73,8 @@ class Tuning(Generic[P]):
         }
 
     def facts(self, setting: str, loss: str) -> list[str]:
-        def shown(at: int) -> str:
-            return (
-                figure(self.values[at]) if self.values.dtype.kind == "f" else str(self.values[at])
-            )
-
-        choice = (
-            f"Chose {setting} = {shown(self.chosen)} among {len(self.values):,} values, by "
-            f"{self.criterion}."
-        )
+        value, n_values = setting_value(self.values[self.chosen]), len(self.values)
+        choice = f"Chose {setting} = {value} among {n_values:,} values, by {self.criterion}."
         if self.validation is None:
             return [choice]
         error, spread = self.statistics().values()
@@ -89,7 +82,7 @@ class Tuning(Generic[P]):
             return [choice, f"Held-out {loss}: {figure(error)}."]
         return [
             f"{choice} The simplest within one standard error of the best is "
-            f"{shown(self.simplest_within_error)}.",
+            f"{setting_value(self.values[self.simplest_within_error])}.",
             f"Held-out {loss}: {figure(error)} ± {figure(spread, 2)}.",
         ]
 

@@ -7,6 +7,8 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
+from betahat.errors import in_words
+
 WIDTH = 100
 _MOST_LISTED = 6
 
@@ -30,6 +32,11 @@ def figure(value: float, digits: int = 4) -> str:
     return f"{value:,.{max(0, digits - 1 - size)}f}"
 
 
+def setting_value(value: float) -> str:
+    """A penalty to a few digits, and a size in full."""
+    return figure(value) if isinstance(value, float) else str(value)
+
+
 def interval(low: float, high: float) -> str:
     """With digits enough to tell the ends apart."""
     digits = 3 + sum(high - low < 0.1**place * abs(high) for place in range(1, 9))
@@ -43,7 +50,7 @@ def p_value(value: float) -> str:
 def listed(names: Sequence[str]) -> str:
     if len(names) > _MOST_LISTED:
         names = [*names[: _MOST_LISTED - 1], f"{len(names) - _MOST_LISTED + 1:,} others"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    return in_words(names)
 
 
 def paragraph(text: str, first: str = "") -> str:

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from betahat.arrays import Array, Ints
+from betahat.arrays import Array, Ints, as_dense
 from betahat.errors import BetahatError
 from betahat.report.plots import canvas
 from betahat.report.plots.canvas import BLUE, DASHED, GREY, ORANGE, Caption, colour, sentences
-from betahat.report.text import figure
+from betahat.report.text import setting_value
 from betahat.report.view import Scale, View
 
 MOST_TERMS = 24
@@ -57,12 +57,12 @@ def coefficients(ax: Axes, view: View, standardize: bool = False) -> Caption:
 def path(ax: Axes, view: View, standardize: bool = False) -> Caption:
     found, names = view.path, view.column_names
     # Only the columns that are ever used are made dense: a sparse path can be very wide.
-    sizes = np.ravel(_dense(abs(found.stored).max(axis=0)))
+    sizes = np.ravel(as_dense(abs(found.stored).max(axis=0)))
     scale = np.resize(_spreads(view), len(sizes)) if standardize else np.ones(len(sizes))
-    chosen = abs(_dense(found.stored[[found.chosen]])[0])
+    chosen = abs(as_dense(found.stored[[found.chosen]])[0])
     order = np.lexsort((-sizes * scale, -chosen * scale))
     used = order[sizes[order] > 0][:_MOST_PATHS]
-    lines = _dense(found.stored[:, used]) * scale[used]
+    lines = as_dense(found.stored[:, used]) * scale[used]
     x = _setting_axis(ax, found)
     canvas.set_axis(ax, "y", f"Coefficient {_PER_DEVIATION if standardize else 'per unit'}")
     ax.plot(x, lines[:, _MOST_NAMED_PATHS:], color=GREY, linewidth=0.6, alpha=0.35)
@@ -78,7 +78,8 @@ def path(ax: Axes, view: View, standardize: bool = False) -> Caption:
     more = "Those largest there are named." * (len(used) > _MOST_NAMED_PATHS)
     if (total := np.count_nonzero(sizes)) > len(used):
         more += f" Of {total:,} paths, {len(used)} are drawn."
-    note = f"The dashed line is the {found.setting} chosen, {_value(found, found.chosen)}."
+    value = setting_value(found.values[found.chosen])
+    note = f"The dashed line is the {found.setting} chosen, {value}."
     return Caption("Coefficient paths", sentences(note, more, _TWO_VALUES * standardize))
 
 
@@ -97,7 +98,7 @@ def cv(ax: Axes, view: View) -> Caption:
             (found.simplest_within_error, "simplest within 1 SE", ax.xaxis.label.get_color())
         )
     entries = [
-        (mark_choice(ax, x[at], scores[at], color), f"{name}: {_value(found, at)}")
+        (mark_choice(ax, x[at], scores[at], color), f"{name}: {setting_value(found.values[at])}")
         for at, name, color in marks
     ]
     canvas.legend(ax, entries)
@@ -125,10 +126,6 @@ def _setting_axis(ax: Axes, found: Any) -> Array:
     return x
 
 
-def _value(found: Any, at: int) -> str:
-    return figure(found.values[at]) if found.values.dtype.kind == "f" else str(found.values[at])
-
-
 def _largest(estimates: Array, margins: Array, comparable: bool) -> tuple[Ints, str]:
     """The terms to show, in the model's order, and what was left out."""
     sizes = abs(np.nan_to_num(estimates))
@@ -153,7 +150,3 @@ def _spreads(view: View) -> Array:
             "standardize=True can't be used with this fit's powers or products; use 'effects'"
         )
     return view.spreads
-
-
-def _dense(values: Any) -> Array:
-    return values if isinstance(values, np.ndarray) else values.toarray()

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from betahat.report.plots import canvas
 from betahat.report.plots.canvas import BLUE, GREEN, GREY, ORANGE, PALETTE, Caption
 from betahat.report.plots.estimates import error_curve, mark_choice
-from betahat.report.text import figure
+from betahat.report.text import figure, setting_value
 from betahat.report.view import Scale
 
 _PARTS = {
@@ -59,7 +59,7 @@ def error_curves(columns: Mapping[str, Any], setting: str, best: int, loss: str,
         if key in columns and not (key == "bias2_plus_noise" and "bias2" in columns):
             (line,) = ax.plot(x[order], columns[key][order], style, color=color, linewidth=1.6)
             entries.append((line, name))
-    chosen = figure(values[best]) if isinstance(values[best], float) else values[best]
+    chosen = setting_value(values[best])
     entries.append((mark_choice(ax, x[best], test[best], ORANGE), f"best: {chosen}"))
     # An overfitted model's error can be thousands of times the rest, and would flatten them.
     ceiling = max(1.75 * np.nanmax(columns["train_error"]), 3 * test[best])
