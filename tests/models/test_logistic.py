@@ -17,6 +17,8 @@ from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 
 import betahat as bh
+from betahat.rows.matrix import Matrix
+from betahat.solvers.likelihood.passes import weighted_grams
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +93,26 @@ def test_seven_classes_agree_with_statsmodels():
     estimates, covariance = theirs.params.T.to_numpy().ravel(), theirs.cov_params().to_numpy()
     wald = estimates[age] @ np.linalg.solve(covariance[np.ix_(age, age)], estimates[age])
     assert model.test_terms().row(1)[1:3] == (6, pytest.approx(wald))
+
+
+@pytest.mark.parametrize("p", [1, 2, 7, 40, 130])
+def test_sums_over_pairs_of_columns_are_gram_matrices(p):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(700, p)), rng.random((10, 700))
+    z = sm.add_constant(x)
+    assert_allclose(weighted_grams(Matrix(x), weights), z.T * weights[:, None] @ z, atol=1e-10)
+
+
+def test_a_factor_of_many_levels_reaches_the_optimum():
+    rng, n = np.random.default_rng(0), 30_000
+    x, g = rng.normal(size=n), rng.integers(320, size=n)
+    data = {"x": x, "g": g, "y": x + rng.normal(0, 0.5, 320)[g] + rng.logistic(size=n) > 0}
+    model = bh.fit("y ~ x + C(g)", data)
+    chance = model.predict_proba(data)[:, 1]
+    assert_allclose([*np.bincount(g, data["y"] - chance), x @ (data["y"] - chance)], 0, atol=1e-8)
+    z = sparse.hstack([np.c_[np.ones(n), x], sparse.eye_array(320, format="csr")[g][:, 1:]])
+    hessian = (z.T * (chance * (1 - chance)) @ z).toarray()
+    assert_allclose(model.coefficients()["std_error"] ** 2, np.linalg.inv(hessian).diagonal(), 1e-7)
 
 
 def test_another_reference_class_changes_only_the_contrasts():

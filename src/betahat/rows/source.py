@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -24,6 +24,7 @@ class Source(Generic[T]):
 
     parts: Sequence[Any]
     load: Callable[[Any], Iterable[T]]
+    in_memory: bool = field(default=False, kw_only=True)  # so that a pass reads nothing
 
     on_dask: ClassVar[bool] = False
 
@@ -42,7 +43,7 @@ class Source(Generic[T]):
     @staticmethod
     def of(pieces: Sequence[U]) -> Source[U]:
         """A source of pieces that are already in memory."""
-        return Source(pieces, _alone)
+        return Source(pieces, _alone, in_memory=True)
 
     def flat_map(self, function: Callable[[T], Iterable[U]]) -> Source[U]:
         """Each piece replaced by any number of others, when a pass comes to it."""

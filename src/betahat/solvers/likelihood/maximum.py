@@ -22,6 +22,7 @@ _LEAST_SAMPLE = 10_000
 _ROWS_PER_PARAM = 20
 _SAMPLE_CELLS = 1 << 22
 _SHARED_CELLS = 1 << 18
+_MANY_COLUMNS = 300
 _THREADED_PARAMS = 1000
 _GUIDE_PRIOR = 0.003  # of the curvature without slopes: keeps a subsample's rare levels finite
 _QUASI_STEPS = 30
@@ -73,6 +74,9 @@ def pose(rows: Rows, totals: Totals, intercept: bool, reference: int = 0) -> Pro
     width = family.n_scores * block.x.dense.shape[1]
     at_hand = rows.whole is not None or rows.persisted
     dear = width >= (32 if at_hand and not complete else 150)
+    dear |= (
+        rows.pieces.in_memory and p >= _MANY_COLUMNS
+    )  # sparse ones, whose Hessian is still dense
     return Problem(whole, totals, found, null.take(free), metric, guide, _QUASI_STEPS * dear)
 
 
@@ -108,7 +112,8 @@ def _guided_start(problem: Problem) -> Array:
         start = quasi_newton(guide, guide.at(start), inverse, problem.between, tolerance)
     found = minimise(guide, start, problem.metric, problem.between, tolerance)
     start = found.last.point + found.step * (found.decrement < 0.1 * found.last.value)
-    if not problem.between:
+    # A subsample has too few rows of each level of a large factor for its Hessian to steer by.
+    if not problem.between or problem.sample.rows.gather().x.sparse is not None:
         return start
     here = problem.likelihood.at(start)
     if not np.isfinite(here.value + here.gradient.sum()):

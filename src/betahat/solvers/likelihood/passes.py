@@ -11,8 +11,9 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from betahat.arrays import Array
+from betahat.arrays import Array, Ints
 from betahat.rows.blocks import Block, Rows
 from betahat.rows.matrix import Matrix
 from betahat.rows.source import add, merge_all
@@ -20,6 +21,9 @@ from betahat.solvers.likelihood.families import Family
 
 _TILE_CELLS = 1 << 17  # of a temporary that stays in cache
 _SHORTEST_TILE = 1024
+_PAIR_CELLS = 1 << 18
+_SHORTEST_PAIRS = 64
+_MOST_PAIRED = 128  # columns: past this, Gram matrices are as fast and need less room
 _SCREENED = 200  # columns: from here it pays to look whether few of them have slopes
 _MANY_PARTS = 8  # from here, one product for all the parts beats a Gram matrix for each
 
@@ -89,13 +93,12 @@ def weighted_grams(x: Matrix, weights: Array) -> Array:
     m = 1 + x.n_columns
     grams = np.empty((len(weights), m, m))
     grams[:, 0] = grams[:, :, 0] = against_columns(weights, x)
-    if len(weights) < _MANY_PARTS or x.sparse is not None:
+    if len(weights) < _MANY_PARTS or x.sparse is not None or not 0 < m - 1 <= _MOST_PAIRED:
         for gram, weight in zip(grams, weights):
             gram[1:, 1:] = x.gram(weight)
         return grams
-    first, second = np.triu_indices(m - 1)
-    sums = _pair_sums(np.ascontiguousarray(x.to_dense().T), weights)
-    grams[:, 1 + first, 1 + second] = grams[:, 1 + second, 1 + first] = sums.T
+    first, second, sums = _pair_sums(x.to_dense(), weights)
+    grams[:, 1 + first, 1 + second] = grams[:, 1 + second, 1 + first] = sums
     return grams
 
 
@@ -107,18 +110,24 @@ def tiles(block: Block, cells_per_row: int) -> Iterator[Block]:
     return (block.take(slice(at, at + step)) for at in range(0, len(block), step))
 
 
-def _pair_sums(columns: Array, weights: Array) -> Array:
-    """Σ w x_i x_j for each pair i ≤ j and each row of weights: half the work of Gram matrices."""
-    p, n = columns.shape
-    sums = np.empty((p * (p + 1) // 2, len(weights)))
-    products, filled, done = np.empty((max(p, 2 * _TILE_CELLS // n), n)), 0, 0
-    for i in range(p):
-        np.multiply(columns[i], columns[i:], out=products[filled : filled + p - i])
-        filled += p - i
-        if i == p - 1 or filled + p - i - 1 > len(products):
-            np.matmul(products[:filled], weights.T, out=sums[done : done + filled])
-            filled, done = 0, done + filled
-    return sums
+def _pair_sums(x: Array, weights: Array) -> tuple[Ints, Ints, Array]:
+    """Pairs i, j, and Σ w x_i x_j for each row of weights: half the work of Gram matrices.
+
+    With the columns in a ring, turning it up to half way round brings every pair together.
+    """
+    p, turns = x.shape[1], x.shape[1] // 2 + 1
+    sums = np.zeros((turns * p, len(weights)))
+    step = max(_PAIR_CELLS // len(sums), _SHORTEST_PAIRS)
+    ring = np.empty((p + turns - 1, min(step, len(x))))
+    turned = sliding_window_view(ring, p, axis=0).mT
+    products = np.empty(turned.shape)
+    for at in range(0, len(x), step):
+        n = len(part := x[at : at + step])
+        ring[:p, :n], ring[p:, :n] = part.T, part.T[: turns - 1]
+        np.multiply(turned, ring[:p], out=products)
+        sums += products.reshape(len(sums), -1)[:, :n] @ weights[:, at : at + n].T
+    turn, first = np.divmod(np.arange(len(sums)), p)
+    return first, (first + turn) % p, sums.T
 
 
 @np.errstate(all="ignore")  # the caller names a cell that is not finite
@@ -127,8 +136,8 @@ def _block_sums(family: Family, params: Array, order: int, block: Block) -> Any:
         return _tile_sums(family, params, order, block)
     # A tile of x should still be in cache when it is read again.
     width = params.size // params.shape[-1] + block.x.dense.shape[1] * (block.x.sparse is None) // 4
-    if order == 2:
-        width = 2 * (width + family.n_parts)
+    if order == 2:  # many parts make large sums, which should be merged seldom
+        width = (width + family.n_parts) * 2 // (1 if family.n_parts < _MANY_PARTS else 8)
     return merge_all(add, (_tile_sums(family, params, order, t) for t in tiles(block, width)))
 
 

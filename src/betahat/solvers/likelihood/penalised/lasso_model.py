@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.linalg.lapack import dtrtrs
 
 from betahat.arrays import Array, Ints
 from betahat.solvers.lasso import active_set
@@ -19,13 +20,18 @@ class LassoModel:
         self._states: list[active_set.ActiveSet] = []
 
     def minimum(self, which: Ints, points: Array, gradients: Array) -> Array:
-        crosses, targets = points @ self._hessian - gradients, np.empty_like(points)
+        slopes = gradients + self._l2[which] * points + self._l1[which] * np.sign(points)
+        entering = ((points == 0) & (abs(gradients) > self._l1[which])).any(axis=1)
+        targets, solved = points.copy(), np.zeros(len(points), bool)
         for row, at in enumerate(which.tolist()):
-            if at == len(self._states):
+            if at < len(self._states) and not entering[row]:
+                solved[row] = _step_within_signs(self._states[at], targets[row], slopes[row])
+        rest = np.flatnonzero(~solved)
+        for row, cross in zip(rest.tolist(), points[rest] @ self._hessian - gradients[rest]):
+            if (at := which[row]) == len(self._states):
                 self._states.append(self._next_state(points[row]))
             l1, l2, state = self._l1[at : at + 1], self._l2[at : at + 1], self._states[at]
-            coefs, _ = active_set.solve_each(self._hessian, crosses[row], 1.0, l1, l2, state)
-            targets[row] = coefs[0]
+            targets[row] = active_set.solve_each(self._hessian, cross, 1.0, l1, l2, state)[0][0]
         return targets
 
     def _next_state(self, start: Array) -> active_set.ActiveSet:
@@ -41,3 +47,20 @@ class LassoModel:
         for new, old in zip(state[1:], last[1:]):
             new[:] = old
         return state
+
+
+def _step_within_signs(state: active_set.ActiveSet, point: Array, slopes: Array) -> bool:
+    """Move the point by Newton's step, if the factor has just its columns and no sign changes.
+
+    That takes two triangular solves, and never reads the Hessian.
+    """
+    rank = state.rank[0]
+    columns, lower = state.order[:rank], state.root[:rank].T
+    if not rank or np.count_nonzero(point) != rank:
+        return False
+    step = dtrtrs(lower, dtrtrs(lower, slopes[columns], lower=1)[0], lower=1, trans=1)[0]
+    before = point[columns]
+    if not (before * (after := before - step)).min() > 0:
+        return False
+    point[columns] = after
+    return True

@@ -9,6 +9,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -23,11 +24,13 @@ GAP = 5e-8  # as a share of the null loss
 TIGHT_GAP = 1e-11
 _LOOSE_GAP = 1e-3  # at stepping stones
 _BATCH = 12
+_SHORT_BATCH = 8
+_FEW_SCORES = 2000  # for each penalty: a pass is then mostly overhead
 _BATCH_CELLS = 1 << 24  # of the factors that a batch keeps
 _SPAN = 0.4  # the last penalty of a batch over its first; a ridge path bends half as fast
 _ALWAYS_ALL = 64  # params: too few for screening to pay
 _THREADED_PARAMS = 200  # below this, BLAS's threads mostly wait for each other
-_MARGIN = 0.3  # of the fall in the penalty: how far a predicted gradient may be out
+_MARGIN = 0.2  # of the fall in the penalty: how far a predicted gradient may be out
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +115,14 @@ class PathSolver:
         return steps, gaps, given
 
     def _batch_size(self, steps: Array, last: Array) -> int:
-        span = _SPAN if self.l1.any() else _SPAN**2
-        near = np.count_nonzero(steps[:_BATCH] > span * steps[0])
-        affordable = 3 + _BATCH_CELLS // (1 + int(np.count_nonzero(last))) ** 2
-        return max(1, min(int(near), affordable))
+        """Long where Python's overhead is the cost; short where the columns' factors are."""
+        span, most, in_use = _SPAN if self.l1.any() else _SPAN**2, _BATCH, np.count_nonzero(last)
+        if len(last) <= _ALWAYS_ALL and self._k * self.problem.rows.n_rows <= _FEW_SCORES:
+            span, most = span**3, 3 * most
+        elif self.l1.any() and in_use > _THREADED_PARAMS:
+            most = _SHORT_BATCH
+        near = np.count_nonzero(steps[:most] > span * steps[0])
+        return max(1, min(int(near), 3 + _BATCH_CELLS // (1 + int(in_use)) ** 2))
 
     def _advance(self, known: list[tuple[float, Array, Array]], steps: Array, gaps: Array) -> Batch:
         """Go on from the latest solutions, along the line through the first and last of them."""
@@ -144,14 +151,17 @@ class PathSolver:
         return chosen
 
     def _checked(self, held: Mask, starts: Array, steps: Array, gaps: Array) -> Batch:
-        while True:
+        for attempt in count():
             if 3 * held.sum() > 2 * len(held) and self._k * len(held) < MOST_PARAMS / 4:
                 held = np.ones_like(held)  # the rest cost less to hold than to check
             batch = self._on(held, starts, steps, gaps)
             missed = self._likeliest(batch.gradients, steps, held)
             if not missed.any() or not batch.unsettled(gaps, self.problem.totals.entropy).any():
-                return batch
+                break
+            if not attempt:  # the guesses that went unused would only make the next Hessian dearer
+                held = self._in_use(batch.points) | self.unpenalised
             held, starts = held | missed, batch.points
+        return batch
 
     def _on(self, held: Mask, starts: Array, steps: Array, gaps: Array) -> Batch:
         """The optima with only these columns, and the gradients of all."""
