@@ -6,7 +6,7 @@ from scipy import sparse
 
 from betahat.errors import BetahatError
 from betahat.solvers.standardised import ColumnProblem, GramProblem
-from betahat.solvers.subset import MAX_EXACT_TERMS, best_subsets, search
+from betahat.solvers.subset import best_subsets, search
 
 KINDS = ["plain", "noise", "copies", "factors", "hierarchy", "wide", "exact fit", "collinear"]
 
@@ -174,7 +174,7 @@ def test_a_search_that_runs_out_of_effort_is_unproven_and_no_worse_than_swaps(mo
 
 
 def test_too_many_terms_are_refused_by_exact_and_swapped_by_auto():
-    case = make("plain", 0, MAX_EXACT_TERMS + 1)
+    case = make("plain", 0, search.MOST_EXACT_TERMS + 1)
     with pytest.raises(BetahatError, match="61 with 61; use search='auto'"):
         case.search("exact")
     assert subsets_of(case.search("auto", 10)) == subsets_of(case.search("swap", 10))

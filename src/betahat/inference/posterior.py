@@ -71,9 +71,8 @@ class Posterior:
     def deviations(self, n: int, rng: np.random.Generator) -> Array:
         """(1 + p, n): draws of the multiples of [1, x − centre], less their mean."""
         normal = rng.standard_normal((1 + len(self.centre), n))
-        along = (self.directions.T @ normal[1:]) * (np.sqrt(self.variances) - np.sqrt(self.prior))[
-            :, None
-        ]
+        narrowing = np.sqrt(self.variances) - np.sqrt(self.prior)
+        along = (self.directions.T @ normal[1:]) * narrowing[:, None]
         slopes = (np.sqrt(self.prior) * normal[1:] + self.directions @ along) / self.scale[:, None]
         return uncentred(self.mean, np.vstack([np.sqrt(self.level_variance) * normal[0], slopes]))
 

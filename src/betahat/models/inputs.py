@@ -34,7 +34,6 @@ class ArrayDesign:
 
     formula: ClassVar[None] = None
     response_name: ClassVar[str] = "y"
-    categories: ClassVar[Sequence[Levels]] = ()
     terms: ClassVar[Sequence[Term]] = ()  # a formula's
     offsets: ClassVar[Sequence[str]] = ()
 

@@ -1,4 +1,4 @@
-"""What a fit leaves behind. Nothing here changes afterwards, and all of it is saved."""
+"""What a fit leaves behind, and a file holds. It is filled in during the fit, and never after."""
 
 from __future__ import annotations
 

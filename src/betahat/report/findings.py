@@ -95,8 +95,7 @@ def evidence(view: View) -> str:
     if clear and len(tests) >= 20:
         parts.append(
             f"Of {len(tests):,} terms with no link, about {_LEVEL * len(tests):,.0f} would pass "
-            "that "
-            "test by chance."
+            "that test by chance."
         )
     return " ".join(parts)
 

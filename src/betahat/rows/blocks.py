@@ -74,6 +74,9 @@ class Block:
         y, *others = taken
         return Block(self.x.take(rows), y, take_index(self.index, rows), *others)  # type: ignore[arg-type]
 
+    def without_columns(self) -> Block:
+        return replace(self, x=Matrix(np.empty((len(self), 0))))
+
     @staticmethod
     def stack(blocks: Sequence[Block]) -> Block:
         if len(blocks) == 1:

@@ -1,1 +1,1 @@
-"""The mathematics: passes and arrays in, frozen records out."""
+"""The mathematics: passes and arrays in, records out."""

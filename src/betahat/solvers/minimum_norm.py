@@ -8,7 +8,6 @@ import numpy as np
 
 from betahat.arrays import EPSILON, Array, as_dense
 from betahat.rows.blocks import Rows
-from betahat.rows.matrix import Matrix
 from betahat.solvers.linear import Linear
 from betahat.solvers.moments import Moments, block_moments
 from betahat.solvers.samples import Held, Summed
@@ -21,7 +20,7 @@ MOST_CELLS = 2e8
 def minimum_norm(rows: Rows, intercept: bool) -> tuple[Linear, Moments, Array, int]:
     """The predictor, the responses' moments, each one's RSS, and the rank with the intercept."""
     block = rows.gather()
-    responses = block_moments(replace(block, x=Matrix(np.empty((len(block), 0)))))
+    responses = block_moments(block.without_columns())
     y = block.target.reshape(len(block), -1)
     held = Held.of(replace(block, y=y[:, 0], offset=None), rows, intercept)
     data, root = held.standardised(True, intercept), np.sqrt(held.mass)[:, None]

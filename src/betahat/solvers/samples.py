@@ -5,7 +5,7 @@ Either kind standardises itself and scores a path, so a model never asks which i
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from betahat.arrays import EPSILON, Array, Sparse
 from betahat.rows.blocks import Block, Rows
-from betahat.rows.matrix import Matrix, with_values
+from betahat.rows.matrix import with_values
 from betahat.solvers.linear import Linear
 from betahat.solvers.moments import NEGLIGIBLE, Moments, block_moments, far_means, moments_of
 from betahat.solvers.standardised import ColumnProblem, GramProblem
@@ -134,7 +134,7 @@ class Held:
         if centre.any():
             x = block.x.shifted(centre).by_columns()
             means = column_means(x, mass[None])[0]
-        return cls(x, centre, replace(block, x=Matrix(np.empty((len(block), 0)))), mass, means)
+        return cls(x, centre, block.without_columns(), mass, means)
 
     @property
     def response(self) -> Moments:

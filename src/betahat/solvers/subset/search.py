@@ -21,8 +21,8 @@ Search: TypeAlias = Literal["auto", "exact", "forward", "backward", "swap"]
 
 # A pure-noise response is the slow case: typically 0.04 s at 40 terms, and tenfold per five more.
 AUTO_EXACT_TERMS = 40
-MAX_EXACT_TERMS = 60
-MAX_EXACT_COLUMNS = 1000  # the search holds two Gram matrices per term
+MOST_EXACT_TERMS = 60
+MOST_EXACT_COLUMNS = 1000  # the search holds two Gram matrices per term
 # An exact search that outlasts its slices ends unproven, after some seconds or some minutes.
 SLICES = {"auto": 60, "exact": 2500}
 # A swap costs the square of the columns on offer, so only the most promising terms take part.
@@ -88,10 +88,10 @@ def _from_root(rooted: RootedSearch, rough: Mask, proven: bool, search: Search |
 
 
 def _search(problem: Scaled, terms: Terms, search: Search, largest: int) -> tuple[Mask, bool]:
-    possible = len(terms) <= MAX_EXACT_TERMS and len(terms.columns) <= MAX_EXACT_COLUMNS
+    possible = len(terms) <= MOST_EXACT_TERMS and len(terms.columns) <= MOST_EXACT_COLUMNS
     if search == "exact" and not possible:
         raise BetahatError(
-            f"an exact search takes at most {MAX_EXACT_TERMS} terms with {MAX_EXACT_COLUMNS:,} "
+            f"an exact search takes at most {MOST_EXACT_TERMS} terms with {MOST_EXACT_COLUMNS:,} "
             f"columns, and this has {len(terms):,} with {len(terms.columns):,}; "
             "use search='auto' or the lasso"
         )
