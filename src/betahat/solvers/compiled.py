@@ -1,7 +1,10 @@
 """How inner loops are compiled. Importing this loads Numba, so import it only where needed."""
 
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 import numpy as np
@@ -18,7 +21,8 @@ ZERO = cast(int, np.int64(0))
 def compiled(function: F) -> F:
     """Compile a serial kernel that releases the GIL, with arithmetic exactly as written.
 
-    Keep a kernel and the kernels it calls in one file: Numba's cache sees only that file's edits.
+    Keep a kernel and the kernels it calls in one file, or use `across_files`: Numba's cache sees
+    only that file's edits.
     """
     return _compile(function, set())
 
@@ -31,7 +35,18 @@ def vectorised(function: F) -> F:
 def inlined(function: F) -> F:
     """As `vectorised`, for a step that costs less than a call. Only kernels can call it."""
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return _compile(function, {"reassoc", "contract"}, forceinline=True, **wrappers)
+    return _compile(across_files(function), {"reassoc", "contract"}, forceinline=True, **wrappers)
+
+
+def across_files(function: F) -> F:
+    """Have an edit anywhere in its folder outdate a kernel's cache, which goes by its name."""
+    function.__qualname__ += _checksum(Path(function.__code__.co_filename).parent)
+    return function
+
+
+@cache
+def _checksum(folder: Path) -> str:
+    return f"_{crc32(b''.join(map(Path.read_bytes, sorted(folder.glob('*.py'))))):x}"
 
 
 def _compile(function: F, flags: set[str], **more: bool) -> F:

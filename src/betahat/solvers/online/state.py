@@ -13,8 +13,10 @@ from betahat.errors import BetahatError
 from betahat.rows.blocks import Block, Rows, require_finite
 from betahat.rows.matrix import Matrix
 from betahat.solvers.linear import Linear
-from betahat.solvers.online import Diverged, kernels
-from betahat.solvers.online.kernels import MEAN, ORIGIN, SHRINK, SPAN, STEPS, Y_ORIGIN
+from betahat.solvers.online import Diverged, layout, newton
+from betahat.solvers.online.adaptive import adapt
+from betahat.solvers.online.layout import MEAN, ORIGIN, SHRINK, SPAN, STEPS, Y_ORIGIN
+from betahat.solvers.online.textbook import descend
 
 HISTORY_SIZE = 256
 _NONE = np.zeros(0)
@@ -28,28 +30,34 @@ class State:
 
     slots: Ints  # of each column
     n_dense: int
-    columns: Array  # (3, slots): running sums
+    columns: Array  # (5, slots): running sums
     slopes: Array  # (outputs, learners, slots), in the user's units
     levels: Array  # (outputs, learners), at the means
-    blend: Array  # (2, learners): shares of the prediction, and recent losses
+    blend: Array  # (5, learners): shares of the prediction, and recent losses
     tally: Array
     history: Array  # (2, HISTORY_SIZE): Σ weight × loss and Σ weight, in equal stretches of rows
+    sums: Array | None  # the Newton learner's, unless there were always too many columns
     weighted: bool = False
 
     @classmethod
     def start(cls, is_sparse: Mask, n_outputs: int, adaptive: bool, logistic: bool) -> State:
-        p, k = len(is_sparse), kernels.N_LEARNERS if adaptive else 1
+        p, k = len(is_sparse), layout.NEWTON + 1 if adaptive else 1
         tally = np.zeros(SPAN + 1)
-        tally[[SHRINK, SPAN, kernels.CURVATURE]] = 1, 1, 0.25 if logistic else 1
+        tally[[SHRINK, SPAN, layout.CURVATURE]] = 1, 1, 0.25 if logistic else 1
+        n_dense = tally[layout.USED] = p - int(is_sparse.sum())
+        narrow, blend = adaptive and n_dense <= newton.MOST_COLUMNS, np.zeros((5, k))
+        blend[layout.SHARE, : layout.NEWTON] = 1 / min(k, layout.NEWTON)
+        blend[layout.ALLOWED, : layout.NEWTON + narrow] = 1
         return cls(
             slots=is_sparse.argsort(kind="stable").argsort(),
-            n_dense=p - int(is_sparse.sum()),
-            columns=np.zeros((3, p)),
+            n_dense=n_dense,
+            columns=np.zeros((5, p)),
             slopes=np.zeros((n_outputs, k, p)),
             levels=np.zeros((n_outputs, k)),
-            blend=np.array([np.full(k, 1 / k), np.zeros(k)]),
+            blend=blend,
             tally=tally,
             history=np.zeros((2, HISTORY_SIZE)),
+            sums=newton.start(n_outputs, n_dense) if narrow else None,
         )
 
     @property
@@ -58,11 +66,19 @@ class State:
 
     @property
     def rows(self) -> float:
-        return float(self.tally[kernels.ROWS])
+        return float(self.tally[layout.ROWS])
 
     @property
     def weight(self) -> float:
-        return float(self.tally[kernels.WEIGHT])
+        return float(self.tally[layout.WEIGHT])
+
+    @property
+    def forgets_sorted_rows(self) -> bool:
+        """With no Newton learner. In random order, a column sets about 1 + ln n records."""
+        if not self.adaptive or self.blend[layout.ALLOWED, layout.NEWTON]:
+            return False
+        expected = len(self.slots) * (1 + np.log(self.tally[STEPS]))
+        return bool(self.tally[layout.RECORDS] > 2 * expected)
 
     @property
     def changing(self) -> tuple[Array, ...]:
@@ -70,7 +86,8 @@ class State:
 
     def copy(self) -> State:
         copies: Any = map(np.ndarray.copy, self.changing)
-        return State(self.slots, self.n_dense, *copies, self.weighted)  # type: ignore[call-arg]
+        sums = None if self.sums is None else self.sums.copy()
+        return State(self.slots, self.n_dense, *copies, sums, self.weighted)  # type: ignore[call-arg]
 
     def with_columns(self, earlier: Ints) -> State:
         """`earlier` is where each column stood, or −1 for a new one, which must be sparse."""
@@ -84,11 +101,12 @@ class State:
     def with_scores(self, mix: Array, shift: Array) -> State:
         """The state whose scores are mix @ these scores + shift."""
         slopes, levels = np.tensordot(mix, self.slopes, 1), mix @ self.levels + shift[:, None]
-        return replace(self.copy(), slopes=slopes, levels=levels)
+        sums = None if self.sums is None else newton.with_scores(self.sums, mix, shift)
+        return replace(self.copy(), slopes=slopes, levels=levels, sums=sums)
 
     def linear(self) -> Linear:
         """The blend of the learners."""
-        shares, dense = self.blend[kernels.SHARE], slice(self.n_dense)
+        shares, dense = self.blend[layout.SHARE], slice(self.n_dense)
         slopes, centre = self.tally[SHRINK] * (shares @ self.slopes), np.zeros(len(self.slots))
         centre[dense] = self.columns[ORIGIN, dense]
         levels = self.levels @ shares - slopes[:, dense] @ self.columns[MEAN, dense]
@@ -129,9 +147,11 @@ def learn_plain(state: State, x: Array, y: Array, settings: Array) -> State | No
 
 
 def _run(state: State, x: Array, sparse: Any, outcomes: Any, settings: Array) -> int:
-    loop = kernels.adapt if state.adaptive else kernels.descend
-    n_scores = len(state.levels) if settings[kernels.LOGISTIC] else None
-    return loop(x, sparse, outcomes, state.changing, settings, n_scores)
+    n_scores = len(state.levels) if settings[layout.LOGISTIC] else None
+    if state.adaptive:
+        sparse = None if sparse is _NO_ENTRIES else sparse
+        return adapt(x, sparse, outcomes, state.changing, settings, n_scores, state.sums)
+    return descend(x, sparse, outcomes, state.changing, settings, n_scores)
 
 
 def _can_skip_copy(state: State, rows: Rows) -> bool:
