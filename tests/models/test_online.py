@@ -247,3 +247,92 @@ def test_a_saved_model_does_not_remember_its_first_row(tmp_path):
     bh.OnlineLinear().fit(x, y).save(tmp_path / "model")
     content = (tmp_path / "model").read_bytes()
     assert not any(value.tobytes() in content for value in (*x[0], y[0]))
+
+
+def wave(n=2000):
+    x, rng = np.linspace(0, 10, n), np.random.default_rng(0)
+    label = rng.random(n) < expit(2 * np.sin(x))
+    return pl.DataFrame({"x": x, "y": np.sin(x) + 0.1 * rng.normal(size=n), "label": label})
+
+
+def gap_from_batch(formula, data):
+    found, expected = (bh.fit(formula, data, m) for m in (bh.OnlineLinear(), bh.LeastSquares()))
+    return np.sqrt(np.mean((found.predict(data) - expected.predict(data)) ** 2))
+
+
+@pytest.mark.parametrize(
+    "basis", ["rbf(x, 10)", "spline(x, 6)", "wavelet(x, 3, family='db4')", "poly(x, 5)"]
+)
+def test_a_basis_on_sorted_rows_gives_the_batch_fit(basis):
+    data, formula = wave(), f"label ~ {basis}"
+    assert gap_from_batch(f"y ~ {basis}", data) < 0.03
+    found, expected = (bh.fit(formula, data, m) for m in (bh.OnlineLogistic(), bh.Logistic()))
+    assert abs(found.predict_proba(data) - expected.predict_proba(data)).mean() < 0.04
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("p", [10, 40])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_columns_that_switch_on_do_not_explode(container, p, shuffled):
+    data = wave().sample(fraction=1, shuffle=shuffled, seed=0)
+    x, y = data["x"].to_numpy(), data["y"].to_numpy()
+    x = container(np.exp(-0.5 * np.subtract.outer(x * p / 10, np.linspace(0, p, p)) ** 2))
+    model, forgets = bh.OnlineLinear().fit(x, y), p > 32 and not shuffled
+    assert model.statistics()["running_error"] < 0.05  # the noise is 0.01
+    assert np.mean((model.predict(x) - y) ** 2) < (np.ptp(y) ** 2 if forgets else 0.012)
+    assert [note.code for note in model.notes_] == ["sorted"] * forgets
+
+
+def test_sorted_rows_do_not_make_it_forget_the_earlier_ones():
+    x, level = np.linspace(0, 100, N), np.arange(N) // 1000
+    assert gap_from_batch("y ~ x + x^2", {"x": x, "y": numbers(3 * x - 0.03 * x**2)}) < 0.05
+    means = np.array([5.0, 0, -3, 2])
+    assert gap_from_batch("y ~ C(f)", {"f": level, "y": numbers(means[level])}) < 0.05
+
+
+def test_a_wrong_model_on_sorted_rows_is_not_the_last_tangent():
+    x = np.linspace(0, 1, N)
+    # The tangent is 0.44 from the best line, which misses the last rows by 1/6.
+    assert gap_from_batch("y ~ x", {"x": x, "y": x**2}) < 0.25
+
+
+@pytest.mark.parametrize("k", [2, 3])
+def test_sorted_classes_approach_the_batch_fit(k):
+    x = np.linspace(-3, 3, N)[:, None]
+    y = classes(x[:, 0], k)
+    expected = LogisticRegression(C=1e9).fit(x, y).predict_proba(x)
+    assert abs(bh.OnlineLogistic().fit(x, y).predict_proba(x) - expected).mean() < 0.01
+
+
+def test_drift_is_followed_beside_a_timestamp():
+    x, signal = stream("abrupt")
+    model = bh.OnlineLinear().fit(np.column_stack([x, 1.7e9 + np.arange(N)]), numbers(signal))
+    np.testing.assert_allclose(model.coef_[:5], [-1, 1, -0.5, 0, 0.3], atol=0.25)
+
+
+@pytest.mark.parametrize("settings", [{}, {"penalty": 0.1}, {"learning_rate": 1e-3}])
+@pytest.mark.parametrize(
+    ("terms", "first"), [("a * b + a^2", 1), ("poly(a, 2)", 1), ("fourier(a, 1, period=9)", 100)]
+)
+def test_centres_do_not_depend_on_the_first_batch(settings, terms, first):
+    x, signal = stream(n=500)
+    data = pl.DataFrame({"a": x[:, 0], "b": x[:, 1], "y": numbers(signal)})
+    whole = bh.fit(f"y ~ {terms}", data, bh.OnlineLinear(**settings))
+    grown = bh.fit(f"y ~ {terms}", data[:first], bh.OnlineLinear(**settings))
+    np.testing.assert_array_equal(grown.partial_fit(data[first:]).coef_, whole.coef_)
+
+
+@pytest.mark.parametrize("kind", [bh.OnlineLinear, bh.LeastSquares, bh.Lasso, bh.BestSubset])
+def test_a_later_gap_gains_an_indicator_and_a_note(kind):
+    x, signal = stream(n=600)
+    gaps = (np.arange(600) >= 200) & (np.arange(600) % 4 == 0)
+    filler = x[:200, 0].mean()
+    x[200:, 0] += filler - x[200:, 0][~gaps[200:]].mean()  # so that both fill with one value
+    data = pl.DataFrame({"a": np.where(gaps, np.nan, x[:, 0]), "b": x[:, 1]})
+    data = data.with_columns(y=numbers(signal + 5 * gaps))
+    grown = bh.fit("y ~ a + b", data[:200], kind(), missing="fill")
+    assert "filled" not in {note.code for note in grown.notes_}
+    grown.partial_fit(data[200:400]).partial_fit(data[400:])
+    whole = bh.fit("y ~ a + b", data, kind(), missing="fill")
+    np.testing.assert_allclose(grown.predict(data), whole.predict(data), rtol=0, atol=1e-8)
+    assert ["'a'" in note.message for note in grown.notes_ if note.code == "filled"] == [True]

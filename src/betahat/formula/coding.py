@@ -5,6 +5,8 @@
 "neutral"    For a standardised penalty: no origin or level is special.
 "every level"  As "neutral", but two levels get two columns, so a later level only adds columns.
 "literal"    R's coding, exactly as written, for a penalty with standardize=False.
+"literal stream"  As "literal". This and "every level" are for online models: they take centres
+             from the first row, which is the same however the rows are batched.
 """
 
 from __future__ import annotations
@@ -24,13 +26,15 @@ from betahat.formula.bases import AUTO, BASES, Seen, basis_call
 from betahat.formula.factors import UNKNOWN, Curve, Dummies, Factor, Levels, Number, input_values
 from betahat.formula.survey import Plan, Survey
 from betahat.formula.syntax import Call, Constant, Node, Power, label, render
+from betahat.formula.tally import Spread
 from betahat.formula.terms import inputs_of, is_call
 from betahat.rows.source import add
 from betahat.rows.tables import Chunk
 
-Coding: TypeAlias = Literal["reference", "neutral", "every level", "literal"]
+Coding: TypeAlias = Literal["reference", "neutral", "every level", "literal", "literal stream"]
 _Product: TypeAlias = tuple[Node, ...]
 _MOST_CENTRED_POWER = 20
+_STREAMING = {"every level": "neutral", "literal stream": "literal"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +82,8 @@ def needs_every_level(levels: Levels, has_rest: bool, intercept: bool) -> bool:
 class _Coder:
     def __init__(self, survey: Survey, coding: Coding, intercept: bool) -> None:
         self.survey, self.intercept, self.every_level = survey, intercept, coding == "every level"
-        self.coding = "neutral" if self.every_level else coding
+        self.coding = _STREAMING.get(coding, coding)
+        self.streaming = coding in _STREAMING
         products, variables = survey.plan.terms.products, survey.plan.terms.variables
         self.positions = {frozenset(product): at for at, product in enumerate(products)}
         self.levels = {v: levels for v in variables if (levels := levels_of(v, survey))}
@@ -113,9 +118,13 @@ class _Coder:
         if not centred:
             return Number(render(variable))
         base, power = self._as_power(variable)
-        spread, hidden = self.survey.spread(base), self.coding == "reference"
-        centre = spread.round_centre if hidden else spread.mean
-        return Number(render(base), power, centre, hidden, label(variable))
+        centre = self._centre(self.survey.spread(base))
+        return Number(render(base), power, centre, self.coding == "reference", label(variable))
+
+    def _centre(self, spread: Spread) -> float:
+        if self.streaming:
+            return spread.first
+        return spread.mean if self.coding == "neutral" else spread.round_centre
 
     def _has_all_levels(self, product: _Product, variable: Node) -> bool:
         """R drops the reference level where the rest of the term is within an earlier term."""
@@ -172,11 +181,13 @@ class _Coder:
     def _curve(self, variable: Call) -> Curve:
         call = basis_call(variable)
         spreads = [self.survey.spread(node) for node in call.inputs]
-        centres = [s.mean if self.coding == "neutral" else s.round_centre for s in spreads]
+        centres = list(map(self._centre, spreads))
+        origins = [spread.first if self.streaming else spread.low for spread in spreads]
         seen = Seen(
             low=np.array([spread.low for spread in spreads]),
             high=np.array([spread.high for spread in spreads]),
             centre=np.array(centres) * self.intercept,  # else a centre would be an assumption
+            origin=np.array(origins) * (self.coding == "neutral"),
             deviation=np.array([spread.deviation for spread in spreads]),
             neutral=self.coding == "neutral",
             sample=lambda: self._sample(call.inputs),

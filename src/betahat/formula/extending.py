@@ -13,13 +13,19 @@ import numpy as np
 from betahat.formula.arithmetic import evaluate, numbers
 from betahat.formula.bases.poly import Poly
 from betahat.formula.building import filled_as_trained, training_columns, wanted_for
-from betahat.formula.cleaning import missing_by_column, with_mass, without_rows
+from betahat.formula.cleaning import (
+    MISSING_LEVEL,
+    indicator_name,
+    missing_by_column,
+    with_mass,
+    without_rows,
+)
 from betahat.formula.coding import Coding, Term, needs_every_level
 from betahat.formula.design import Design
 from betahat.formula.factors import UNKNOWN, Curve, Dummies, Factor, Levels, Number
 from betahat.formula.pieces import Parts
 from betahat.formula.survey import Tally
-from betahat.formula.syntax import parse
+from betahat.formula.syntax import Name, label, parse, render
 from betahat.formula.tally import LevelMasses, Spread
 from betahat.rows.tables import Chunk, Chunks, open_table
 
@@ -35,7 +41,7 @@ def survey_more(design: Design, data: Any) -> tuple[Chunks, Tally]:
 
 
 def extended(design: Design, tally: Tally, earlier_mass: float, coding: Coding) -> Design:
-    """The design for all the rows so far. New levels go last; knots and fills stay.
+    """The design for all the rows so far. New levels and indicators go last; knots and fills stay.
 
     The neutral coding is about exact means, so its centres move with them.
     """
@@ -44,8 +50,26 @@ def extended(design: Design, tally: Tally, earlier_mass: float, coding: Coding) 
         replace(term, factors=tuple(extension.factor(term, f) for f in term.factors))
         for term in design.terms
     )
+    gaps = (name for name in design.cleaning.fills if tally.summaries.get(("filled", name)))
+    terms += tuple(t for t in map(indicator_term, gaps) if t.name not in design.term_names)
     classes = design.classes and extension.levels(design.classes)
     return replace(design, terms=terms, classes=classes).within_limits()
+
+
+def indicator_term(name: str) -> Term:
+    """The term that marks where a numeric column was filled."""
+    variable = Name(indicator_name(name))
+    return Term(label(variable), (Number(render(variable)),))
+
+
+def filled_columns(design: Design) -> list[str]:
+    """Those that have an indicator, or the level for a missing value."""
+    levelled = {levels.name for levels in design.categories if MISSING_LEVEL in levels.labels}
+    return [
+        name
+        for name in design.cleaning.fills
+        if name in levelled or indicator_term(name).name in design.term_names
+    ]
 
 
 def with_centres_of(old: Design, new: Design) -> Design:
@@ -55,7 +79,7 @@ def with_centres_of(old: Design, new: Design) -> Design:
         pairs = zip(before.factors, after.factors)
         return replace(after, factors=tuple(b if isinstance(b, Dummies) else a for a, b in pairs))
 
-    return replace(new, terms=tuple(map(merged, old.terms, new.terms)))
+    return replace(new, terms=(*map(merged, old.terms, new.terms), *new.terms[len(old.terms) :]))
 
 
 def conversion(old: Design, new: Design) -> list[Combination] | None:
@@ -90,6 +114,9 @@ def _tally(design: Design, chunk: Chunk) -> Tally:
     if not len(used):
         return tally
     mass = design.roles.mass(used)
+    for name, mean in design.cleaning.fills.items():
+        if mean is not None:
+            tally.summaries["filled", name] = numbers(Name(indicator_name(name)), used).sum()
     for levels in filter(None, (*design.categories, design.classes)):
         column = evaluate(parse(levels.expression), used).as_categories()
         tally.summaries["levels", levels.expression] = LevelMasses.of(column, mass)
@@ -159,7 +186,8 @@ def _lacks(factors: tuple[Factor, ...], levels: Levels) -> bool:
 
 def _indicators(old: Design, new: Design) -> dict[str, _Polynomial]:
     """In the old rows a new level's indicator is 0, and the first level's is 1 less the others'."""
-    known: dict[str, _Polynomial] = {}
+    added = new.terms[len(old.terms) :]  # the indicators of gaps, of which those rows had none
+    known: dict[str, _Polynomial] = {term.name: {} for term in added}
     for before, after in zip(old.categories, new.categories):
         first, *others = (parts[0].name for parts in Dummies(after, None).parts())
         n_old = len(before.labels) - 1

@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 
 from betahat.errors import listing
 from betahat.formula.design import Design
+from betahat.formula.extending import filled_columns
 from betahat.formula.factors import Levels
 from betahat.formula.survey import Survey, Tally, emptiest
 from betahat.formula.syntax import Name, Node
@@ -20,12 +21,22 @@ def data_notes(design: Design, survey: Survey) -> Iterator[Note]:
     yield from survey.chunks.notes
     yield from dropped_notes(survey.tally.n_dropped, survey.chunks.n_rows, survey.tally)
     if survey.filled:
-        yield Note(
-            "filled",
-            f"{sum(survey.filled.values()):,} missing values in {listing(survey.filled)} were "
-            "filled: a number with its mean and an indicator, a category with the level (missing).",
-        )
+        yield _filled_note(f"{sum(survey.filled.values()):,} missing", survey.filled)
     yield from level_notes(design, survey.plan.terms.variables)
+
+
+def filled_notes(design: Design) -> Iterator[Note]:
+    """After more rows, from what the design has gained, since no count is kept."""
+    if names := filled_columns(design):
+        yield _filled_note("Missing", names)
+
+
+def _filled_note(missing: str, names: Collection[str]) -> Note:
+    return Note(
+        "filled",
+        f"{missing} values in {listing(names)} were filled: a number with its mean and an "
+        "indicator, a category with the level (missing).",
+    )
 
 
 def dropped_notes(dropped: int, total: int, tally: Tally) -> Iterator[Note]:

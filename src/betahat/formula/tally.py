@@ -19,6 +19,7 @@ class Spread:
     squares: float  # about the mean
     low: float
     high: float
+    first: float
 
     @classmethod
     def of(cls, values: Array, mass: Array | None) -> Spread:
@@ -29,14 +30,14 @@ class Spread:
             gaps -= mean_gap
             squares = float(gaps @ (gaps if mass is None else gaps * mass))
         low, high = float(values.min()), float(values.max())
-        return cls(weight, float(values[0]) + mean_gap, squares, low, high)
+        return cls(weight, float(values[0]) + mean_gap, squares, low, high, float(values[0]))
 
     def __add__(self, other: Spread) -> Spread:
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / weight
         squares = self.squares + other.squares + gap * gap * self.weight * share
         low, high = min(self.low, other.low), max(self.high, other.high)
-        return Spread(weight, self.mean + gap * share, squares, low, high)
+        return Spread(weight, self.mean + gap * share, squares, low, high, self.first)
 
     @property
     def deviation(self) -> float:

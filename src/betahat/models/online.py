@@ -12,6 +12,7 @@ from betahat.arrays import Array, Mask
 from betahat.errors import BetahatError
 from betahat.formula.coding import Coding
 from betahat.formula.design import Design
+from betahat.formula.extending import indicator_term
 from betahat.formula.factors import Dummies, Levels
 from betahat.formula.survey import Tally
 from betahat.inference.gaussian import whole
@@ -32,6 +33,13 @@ _IGNORED = Note(
     "ignored", "An online model learns the rows as they stand, so groups and order change nothing."
 )
 
+_SORTED = Note(
+    "sorted",
+    "The rows seem to be sorted by a column. With this many columns, or with a half_life, the "
+    "model fits the latest rows and may be far off for earlier ones. To fit them all, shuffle the "
+    "rows, or use partial_fit on LeastSquares or Ridge.",
+)
+
 
 @dataclass(eq=False, repr=False)
 class _Online(Updatable):
@@ -43,7 +51,7 @@ class _Online(Updatable):
 
     def _coding(self) -> Coding:
         standardized = is_auto(self.learning_rate) and flag("standardize", self.standardize)
-        return "every level" if standardized else "literal"
+        return "every level" if standardized else "literal stream"
 
     def _solve(self, rows: Rows, design: AnyDesign) -> Result:
         result = _conclude(self._absorb(Learnt(design, None), design, rows), design)
@@ -88,7 +96,7 @@ class _Online(Updatable):
         return y if y.dtype == np.float64 else None
 
     def _settings(self, state: State, design: AnyDesign) -> Array:
-        """In the order that `solvers.online.kernels` gives."""
+        """In the order that `solvers.online.layout` gives."""
         rate, memory = self.learning_rate, math.inf
         if isinstance(rate, str) and rate not in ("auto", "1/t"):
             raise BetahatError(f"learning_rate must be 'auto', '1/t' or a number, not {rate!r}")
@@ -196,8 +204,11 @@ def _sparse_columns(design: AnyDesign, rows: Rows) -> Mask:
     """By the kind of term, and never by how some block stores it, so that batches can't matter."""
     if isinstance(design, ArrayDesign):
         return np.full(design.n_columns, next(rows.each(_is_sparse)))
+    indicators = {indicator_term(name).name for name in design.cleaning.fills}
     sparse = [
-        term.entries < term.width or any(isinstance(f, Dummies) for f in term.factors)
+        term.entries < term.width
+        or any(isinstance(f, Dummies) for f in term.factors)
+        or term.name in indicators
         for term in design.terms
     ]
     return np.repeat(np.array(sparse, bool), [term.width for term in design.terms])
@@ -259,6 +270,7 @@ def _require_two(design: AnyDesign) -> None:
 
 def _conclude(state: State, design: AnyDesign) -> Result:
     result = Result(state.linear(), {"rows": whole(state.rows)}, attributes={"state": state})
+    result.notes += (_SORTED,) * state.forgets_sorted_rows
     ends, losses, weights = state.errors()
     running = losses.cumsum() / weights.cumsum()
     result.attributes["history_"] = {"rows": ends, "error": losses / weights, "running": running}

@@ -20,7 +20,7 @@ from betahat.models.settings import flag
 from betahat.notes import Note, warn_about
 from betahat.rows.blocks import Rows
 
-_LASTING = ("filled", "numbers_as_text", "selected")  # notes that more rows don't undo
+_LASTING = ("numbers_as_text", "selected")  # notes that more rows don't undo
 
 
 @dataclass(eq=False, slots=True)
@@ -131,7 +131,13 @@ class Updatable(Estimator):
         if dropped and not tally.n_dropped:  # only the earlier note can name the columns
             dropped = [note for note in before.notes if note.code == "many_dropped"]
         lasting = (note for note in before.notes if note.code in _LASTING)
-        notes = (*lasting, *chunks.notes, *dropped, *remarks.level_notes(design))
+        notes = (
+            *lasting,
+            *remarks.filled_notes(design),
+            *chunks.notes,
+            *dropped,
+            *remarks.level_notes(design),
+        )
         return Learnt(design, memory, n_dropped, notes)
 
     def _warn_of_new(self, notes: tuple[Note, ...]) -> None:

@@ -23,6 +23,7 @@ class Seen:
     low: Array
     high: Array
     centre: Array  # what to form powers about
+    origin: Array  # what to measure a given period's phase from
     deviation: Array
     neutral: bool  # for a standardised penalty, to which no origin or column may be special
     # (rows, inputs) and each row's count: all rows, or 20,000 from all over. Costs a pass.

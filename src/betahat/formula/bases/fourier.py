@@ -33,9 +33,7 @@ class Fourier:
     @classmethod
     def learn(cls, seen: Seen, size: int, **options: Any) -> Fourier:
         (low, high), given = seen.ends(), length_option(options, "period")
-        basis = cls(
-            0.0 if given and not seen.neutral else low, given or high - low, bool(given), size
-        )
+        basis = cls(float(seen.origin[0]) if given else low, given or high - low, bool(given), size)
         times = np.union1d(seen.sample()[0], (low, high))
         gaps = np.diff(times)
         spacing = float(np.median(gaps))
