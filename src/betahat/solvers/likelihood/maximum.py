@@ -92,7 +92,10 @@ def _maximum(problem: Problem) -> Minimum:
     start = problem.null if problem.sample is likelihood else _guided_start(problem)
     # With less loss than one row would have on the boundary, the classes are wholly apart.
     floor = np.log(2) * totals.least / totals.mass / 2
-    found = minimise(likelihood, start, problem.metric, problem.between, floor=floor)
+    stretch = start is problem.null and likelihood.family.n_scores == 1
+    found = minimise(
+        likelihood, start, problem.metric, problem.between, floor=floor, stretch=stretch
+    )
     if not np.isfinite(found.decrement + found.last.value):
         likelihood.rows.refuse_non_finite()
     return found

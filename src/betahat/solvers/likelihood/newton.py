@@ -52,9 +52,13 @@ def minimise(
     between: int = 0,
     tolerance: float = TOLERANCE,
     floor: float = -np.inf,
+    stretch: bool = False,
 ) -> Minimum:
     """`metric` gives a step's mean square in the scores. Up to `between` BFGS steps follow each
     Hessian. A value below `floor` ends the search.
+
+    `stretch` is for two classes and a start without slopes. The first step is then least squares,
+    its decrement is R², and dividing it by 1 − R² gives the discriminant, which is far nearer.
     """
     here, before, damping = objective.at(start, hessian=True), np.inf, 0.0
     for _ in range(MOST_STEPS):
@@ -63,6 +67,8 @@ def minimise(
         if not found.decrement > tolerance * abs(here.value) or crawling or here.value < floor:
             break
         before, guess = found.decrement, here.point + found.step
+        if stretch:
+            stretch, guess = False, here.point + found.step / max(1 - found.decrement, 1 / 3)
         if between and not damping and found.reliable:
             guess = quasi_newton(objective, here, found.inverse, between, tolerance)
         moved, damping = _descend(objective, here, guess, metric, damping)

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -93,7 +94,7 @@ def _largest_move(step: Array, block: Block) -> float:
     return float(abs(scores_of(step, replace(block, offset=None))).max())
 
 
-def _count_rivals(mixes: list[Linear], block: Block) -> Array:
+def _count_rivals(mixes: list[Linear], block: Block) -> Any:
     scores = np.array([mix.predict(block.x) for mix in mixes])
     if scores.shape[2] == 1:  # the first of two classes scores 0
         scores = np.concatenate([np.zeros_like(scores), scores], axis=2)
