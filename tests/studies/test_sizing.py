@@ -90,6 +90,52 @@ def test_a_lasso_on_wavelets_beats_polynomials_and_fourier_terms_on_jumps():
         assert wavelets < error(bh.fit(f"y ~ {smooth}(x, auto)", data), new)
 
 
+def test_wavelets_also_win_on_a_few_hundred_uneven_rows():
+    def blocks(x):
+        places = [0.1, 0.13, 0.15, 0.23, 0.25, 0.4, 0.44, 0.65, 0.76, 0.78, 0.81]
+        return (x[:, None] > places) @ [4, -5, 3, -4, 5, -4.2, 2.1, 4.3, -3.1, 2.1, -4.2]
+
+    errors = []
+    for rng in map(np.random.default_rng, range(3)):
+        x = rng.random(500)
+        data, new = {"x": x, "y": rng.normal(blocks(x), 0.3)}, np.linspace(x.min(), x.max(), 5000)
+        fits = (
+            bh.fit("y ~ wavelet(x, auto)", data, bh.Lasso()),
+            bh.fit("y ~ fourier(x, auto)", data),
+        )
+        errors.append([error(model, {"x": new, "f": blocks(new)}) for model in fits])
+    assert np.less(*np.mean(errors, axis=0))
+
+
+def test_a_folds_wavelets_are_those_that_a_refit_would_have():
+    rng = np.random.default_rng(0)
+    data = pl.DataFrame({"x": np.r_[0, 1, rng.random(98)], "y": rng.normal(size=100)})
+    train, test = np.arange(70), np.arange(70, 100)
+    for formula in ("y ~ wavelet(x, 5)", "y ~ wavelet(x, 12)"):
+        refit = bh.fit(formula, data[train], bh.Ridge(0.1))
+        tuned = bh.fit(formula, data, bh.Ridge([0.1], cv=[(train, test)]))
+        assert tuned.statistics()["cv_error"] == pytest.approx(
+            (refit.diagnostics(data[test])["residual"] ** 2).mean()
+        )
+
+
+def test_the_degree_grows_while_it_wins():
+    rng = np.random.default_rng(0)
+    x = rng.random(500)
+    model = bh.fit("y ~ poly(x, auto)", {"x": x, "y": rng.normal(np.sin(40 * x), 0.1)})
+    assert model.statistics()["sigma"] < 0.15
+
+
+def test_studies_on_awkward_folds():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=60), "y": rng.normal(size=60), "year": np.arange(60) % 6}
+    assert bh.compare("y ~ x", data, [bh.Lasso()], order="year").table.height == 2
+    curve = bh.curve("y ~ poly(x, degree)", data, over={"degree": [1, 2]}, order="year")
+    assert "no_variance" in [note.code for note in curve.notes]
+    with pytest.raises(bh.BetahatError, match="class True has too few rows"):
+        bh.compare("y ~ x", data | {"y": np.arange(60) == 3}, [bh.Logistic()])
+
+
 def test_fourier_terms_find_the_yearly_cycle_in_co2(shared):
     data = pl.read_csv(shared / "co2.csv").with_columns(
         t=pl.col("year") + (pl.col("month") - 1) / 12

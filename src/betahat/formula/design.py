@@ -127,6 +127,15 @@ class Design:
             for parts in choices(*(factor.parts() for factor in reversed(term.factors)))
         ]
 
+    @cached_property
+    def haar_heights(self) -> Array | None:
+        """Each Haar wavelet's height, and 0 for the other columns; None if there are none."""
+        heights = np.zeros(self.n_columns)
+        for term, columns in zip(self.terms, self.term_columns):
+            if len(term.factors) == 1 and isinstance(curve := term.factors[0], Curve):
+                heights[columns] = getattr(curve.basis, "heights", 0)
+        return heights if heights.any() else None
+
     def restatement(self, expand: bool) -> Restatement:
         return self._expanded if expand else self._reported
 

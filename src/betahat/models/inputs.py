@@ -33,6 +33,7 @@ class ArrayDesign:
     classes: Levels | None = None
 
     formula: ClassVar[None] = None
+    haar_heights: ClassVar[None] = None
     response_name: ClassVar[str] = "y"
     terms: ClassVar[Sequence[Term]] = ()  # a formula's
     offsets: ClassVar[Sequence[str]] = ()

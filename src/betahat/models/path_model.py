@@ -89,7 +89,10 @@ class PathModel(Summing):
                 return plan.validate(values)
 
             def fit(train: Sample) -> LinearPath:
-                return _path(plan, train.standardised(self._standardizes, design.intercept), values)
+                fold = train.standardised(self._standardizes, design.intercept)
+                if design.haar_heights is not None and self._standardizes and design.intercept:
+                    fold = fold.without_one_sided(design.haar_heights)
+                return _path(plan, fold, values)
 
             splits: Any = data.splits
             return cross_validate(splits, fit, _held_out, keep_paths=plan.selects)

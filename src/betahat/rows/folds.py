@@ -97,8 +97,10 @@ def _counted(rows: Rows, n_folds: int, seed: int) -> Folds:
     field = "group" if rows.n_groups else "time"
     sizes, counts = rows.reduce(partial(_count_labels, field, rows.n_groups or rows.n_times))
     if np.count_nonzero(sizes) < 2:
-        name = "groups" if rows.n_groups else "order"
-        raise BetahatError(f"cross-validation needs at least 2 distinct values of {name}")
+        if rows.n_groups:
+            raise BetahatError("cross-validation needs at least 2 distinct values of groups")
+        # Rows of one time, as in the first fold of a panel, have no order to keep.
+        return _one_cell_out(*by_position(rows, min(DEFAULT_FOLDS, rows.n_rows), seed))
     if rows.n_groups:
         cells, n_cells = deal(np.maximum(np.cumsum(sizes > 0) - 1, 0), n_folds, seed), n_folds
     else:  # a time goes to the block in which its middle row falls

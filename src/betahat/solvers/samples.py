@@ -5,7 +5,7 @@ Either kind standardises itself and scores a path, so a model never asks which i
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, TypeAlias
 
@@ -58,6 +58,21 @@ class Standardised:
     mean: Array
     scale: Array
     level: float  # the response's mean
+
+    def without_one_sided(self, heights: Array) -> Standardised:
+        """Less the columns of values 0 and ±height that have only one of the signs in these rows.
+
+        A wavelet with rows in only half of its cell would put their mirror image in the other
+        half. A fit leaves such a wavelet out, so each of its folds must too.
+        """
+        mean = self.centre + self.mean
+        kept = ~np.isclose(abs(mean) * heights, self.scale**2 + mean**2, 1e-9, 0)
+        scale, problem = np.where(kept, self.scale, np.inf), self.problem
+        if isinstance(problem, ColumnProblem):
+            return replace(self, scale=scale, problem=replace(problem, scale=scale))
+        root = None if problem.root is None else problem.root * np.append(kept, True)
+        gram, cross = problem.gram * kept * kept[:, None], problem.cross * kept
+        return replace(self, scale=scale, problem=GramProblem(gram, cross, problem.total, root))
 
     def path(
         self, coefs: Array | Sparse, rss: Array, df: Array, gaps: Array | None = None

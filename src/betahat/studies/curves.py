@@ -30,6 +30,7 @@ from betahat.formula.terms import Formula
 from betahat.models import model_class
 from betahat.models.least_squares import LeastSquares
 from betahat.models.predicting import scores
+from betahat.notes import Note
 from betahat.studies.findings import ErrorCurve, as_text
 from betahat.studies.fitting import Named, for_classes, resolved
 from betahat.studies.refitting import loss_name, with_settings
@@ -38,6 +39,11 @@ from betahat.studies.trials import Study, Trained, Trial, blaming
 MOST_VALUES = 1000
 _VARIANCE_ROWS = 20_000
 _MOST_VARIANCE_CELLS = 1 << 22
+_NO_JACKKNIFE = Note(
+    "no_variance",
+    "Variance and bias are left out: they need each row to be left out of exactly one fold, "
+    "which folds that follow time, or random splits, don't do.",
+)
 
 
 def curve(
@@ -97,7 +103,8 @@ def curve(
     )
     best, verdict = _verdict(name, values, columns)
     table = {"value": values, **columns}
-    return ErrorCurve(table, heading, response, loss, verdict, study.notes(), name, best)
+    notes = study.notes() + (_NO_JACKKNIFE,) * bool(np.isnan(columns.get("variance", 0)).all())
+    return ErrorCurve(table, heading, response, loss, verdict, notes, name, best)
 
 
 def _only_entry(over: Any) -> tuple[str, list[Any]]:

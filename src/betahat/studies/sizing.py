@@ -34,7 +34,8 @@ Sizes: TypeAlias = tuple[int, ...]  # one for each automatic basis
 Prepared: TypeAlias = Callable[[Sizes], tuple[Design, Rows]]
 
 MOST_ADDED_COLUMNS = 1024
-_CHEAP_COLUMNS = 130  # beyond these, a larger size is tried only while sizes keep winning
+_CHEAP_COLUMNS = 130
+_CHEAP_DEGREE = 15  # higher powers are so alike that they need further passes
 _PATIENCE = 3  # where each size needs its own refits, after so many losers the steps double
 _MOST_ROUNDS = 3
 
@@ -46,6 +47,7 @@ class _Rung:
     added: int  # columns, beyond the smallest size's
     design: Design
     rows: Rows
+    is_cheap: bool  # else it is tried only while sizes keep winning
 
 
 def automatic_bases(surveyed: Survey) -> list[BasisCall]:
@@ -145,7 +147,11 @@ def _ladder(
             _room(model, design, rows, smallest), MOST_ADDED_COLUMNS
         ):
             return
-        yield _Rung(size, together, design.n_columns - smallest, design, rows)
+        added, steep = (
+            design.n_columns - smallest,
+            basis.call.function == "poly" and size > _CHEAP_DEGREE,
+        )
+        yield _Rung(size, together, added, design, rows, added <= _CHEAP_COLUMNS and not steep)
 
 
 def _room(model: Estimator, design: Design, rows: Rows, used: int) -> float:
@@ -226,7 +232,7 @@ def _batches(model: Estimator, ladder: list[_Rung]) -> list[list[_Rung]]:
     batches = [ladder[:1]]
     for last, rung in pairwise(ladder):
         if (
-            rung.added <= _CHEAP_COLUMNS
+            rung.is_cheap
             and size_errors.works_from_moments(model, rung.design, rung.rows)
             and size_errors.is_nested(last.design, rung.design)
         ):
@@ -238,7 +244,7 @@ def _batches(model: Estimator, ladder: list[_Rung]) -> list[list[_Rung]]:
 
 def _is_worth_trying(model: Estimator, rung: _Rung, tried: list[_Rung], found: Validation) -> bool:
     losers = len(tried) - 1 - int(np.nan_to_num(found.scores, nan=np.inf).argmin())
-    if rung.added > _CHEAP_COLUMNS:
+    if not rung.is_cheap:
         return losers < 2
     is_quick = size_errors.works_from_moments(model, rung.design, rung.rows)
     return is_quick or losers < _PATIENCE or rung.added >= 2 * tried[-1].added

@@ -28,6 +28,7 @@ from betahat.rows.threads import on_this_thread
 from betahat.studies.refitting import for_folds, held_if_small, is_small, prepare, total_loss
 from betahat.studies.sizing import Sizes, automatic_bases, choose_sizes, with_sizes
 
+_RARE_CLASS = 2.5  # rows
 _LEAST_SHARED_CELLS = 20_000  # below this, threads cost more than they save
 
 
@@ -122,7 +123,20 @@ class Trial:
 
         sizes = choose_sizes(self._model, self._surveyed, prepared)[0] if self._bases else ()
         design, rows = prepared(sizes)
-        result = self._model._solve(held_if_small(design, rows), design)
+        try:
+            result = self._model._solve(held_if_small(design, rows), design)
+        except BetahatError as error:
+            if (
+                not design.classes
+                or design.classes.shares.min() * self.folds.rows.n_rows > _RARE_CLASS
+                or cells.all()
+            ):
+                raise
+            rarest = design.classes.labels[int(design.classes.shares.argmin())]
+            raise BetahatError(
+                f"in one fold, {error}. The class {rarest!r} has too few rows to be both learnt "
+                "and tested; merge it with another, or drop it"
+            ) from None
         # The rest can be as large as the data, and every fold's fit may be kept.
         return Trained(design, Result(result.predictor, {}), self._at(sizes)[1], cells)
 

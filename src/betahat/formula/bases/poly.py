@@ -28,7 +28,7 @@ class Poly:
     option_names: ClassVar[tuple[str, ...]] = ()
     several_inputs: ClassVar[bool] = True
     most_size: ClassVar[int] = 50
-    auto_sizes: ClassVar[Sequence[int]] = range(1, 16)
+    auto_sizes: ClassVar[Sequence[int]] = (*range(1, 16), 18, 22, 26, 30)
     beyond: ClassVar[None] = None
 
     @classmethod

@@ -61,6 +61,12 @@ class Wavelet:
     def entries(self) -> int:
         return int(self.kept[0]) + sum(len(_shape(self.family, cells)) for cells in self._levels)
 
+    @property
+    def heights(self) -> Array:
+        """For Haar's, the size of each column's values; else 0."""
+        cells = np.repeat([0, *self._levels], [1, *self._levels])
+        return np.sqrt(cells[self.kept]) * (self.family == "haar")
+
     def parts(self, inputs: Sequence[str]) -> list[Parts]:
         name = f"wavelet({inputs[0]}{f', {self.family}' * (self.family != 'haar')})"
         places = (f"{j + 1}.{k + 1}" for j, cells in enumerate(self._levels) for k in range(cells))
