@@ -69,6 +69,13 @@ def test_json_is_the_librarys_result_in_full(run, penguins, options, model):
     assert printed["formula"] == expected.formula_
 
 
+def test_all_prints_every_coefficient(run, penguins):
+    short, whole = (
+        run("fit", penguins, "year ~ C(flipper_length_mm)", *more) for more in ([], ["--all"])
+    )
+    assert short.count("flipper_length_mm[") < 25 < whole.count("flipper_length_mm[") == 54
+
+
 def test_roles_and_file_options(run, penguins, tmp_path):
     frame = pl.read_csv(penguins, null_values="NA")
     frame.write_csv(tmp_path / "odd.csv", separator=";", null_value="?", decimal_comma=True)

@@ -55,7 +55,7 @@ def terms_of(summary):
 def test_a_cut_table_keeps_what_matters_in_its_order(wide, model, words):
     summary = bh.fit("y ~ .", wide, model).summary(rows=3)
     assert terms_of(summary) == ["x37", "x38", "x39"]
-    assert f"these are the 3 {words}. summary(rows=None) shows all." in summary.caption
+    assert f"these are the 3 {words}. summary(rows=None), or --all, shows all." in summary.caption
 
 
 def test_a_cut_table_of_classes_reaches_the_last_class(wide):

@@ -55,7 +55,7 @@ def _fit(command: ArgumentParser) -> None:
         "--updatable", action="store_true", help="Also save what is needed to add rows."
     )
     _option(command, "--report FILE.html", "Write a page with plots.")
-    _json(command)
+    _printing(command)
     _roles(command)
 
 
@@ -71,7 +71,7 @@ def _predict(command: ArgumentParser) -> None:
 
 def _show(command: ArgumentParser) -> None:
     _saved(command)
-    _json(command)
+    _printing(command)
 
 
 def _compare(command: ArgumentParser) -> None:
@@ -114,7 +114,7 @@ def _stream(command: ArgumentParser) -> None:
         type=float,
         default=10,
     )
-    _json(command)
+    _printing(command)
     _roles(command, dependent=False)
     _text_options(command)
 
@@ -184,6 +184,11 @@ def _text_options(command: ArgumentParser) -> Any:
 
 def _saved(command: ArgumentParser) -> None:
     command.add_argument("model", metavar="MODEL", help="A file from --save.")
+
+
+def _printing(command: ArgumentParser) -> None:
+    command.add_argument("--all", action="store_true", help="Print every coefficient.")
+    _json(command)
 
 
 def _json(command: ArgumentParser) -> None:

@@ -20,18 +20,18 @@ def fit(given: Namespace) -> None:
         fitted.save(given.save, given.updatable)
     if given.report:
         fitted.report(given.report, table)
-    print_model(fitted, given.json)
+    print_model(fitted, given)
 
 
 def show(given: Namespace) -> None:
     from betahat.models.saving import load
 
-    print_model(load(given.model), given.json)
+    print_model(load(given.model), given)
 
 
-def print_model(model: Any, as_json: bool) -> None:
-    if not as_json:
-        terminal.print_text(model.summary())
+def print_model(model: Any, given: Namespace) -> None:
+    if not given.json:
+        terminal.print_text(model.summary(rows=None) if given.all else model.summary())
         return
     settings = {
         name.removesuffix("_"): value for name, value in model._fit.result.attributes.items()

@@ -31,7 +31,7 @@ def stream(given: Namespace) -> int:
                 raise BetahatError(f"{error}{reports.rescue()}") from None
         if learning.has_learnt:
             reports.finish()
-            print_model(learning.model(), given.json)
+            print_model(learning.model(), given)
     return pipe.signal and 128 + pipe.signal
 
 

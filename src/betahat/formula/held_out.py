@@ -23,7 +23,6 @@ from betahat.formula.survey import Plan, Survey
 from betahat.notes import Note
 from betahat.rows.blocks import BLOCK_CELLS, Block, Rows, as_array, take_chosen
 from betahat.rows.folds import Folds
-from betahat.rows.matrix import Matrix
 from betahat.rows.tables import Chunk
 
 
@@ -113,7 +112,7 @@ class HeldOut:
     @cached_property
     def _members(self) -> Block:
         """The folds' rows without their columns. One with a count may stand in several cells."""
-        return Block.stack(list(self.folds.rows.each(_without_columns)))
+        return Block.stack(list(self.folds.rows.each(Block.without_columns)))
 
     @cached_property
     def _levels(self) -> Ints:
@@ -136,10 +135,6 @@ def _levels_in(categories: list[Levels], plan: Plan, chunk: Chunk) -> tuple[Any,
     narrowest = np.min_scalar_type(max(len(category.labels) for category in categories))
     levels = np.array([category.positions(used) for category in categories]).astype(narrowest)
     return as_array(used.index), levels
-
-
-def _without_columns(block: Block) -> Block:
-    return replace(block, x=Matrix(np.empty((len(block), 0))))
 
 
 def _with_counts(places: Ints, counts: Any, block: Block) -> Block:

@@ -89,7 +89,7 @@ class Summary:
 
     @property
     def caption(self) -> str:
-        rest = "summary(rows=None) shows all." * bool(self.picked)
+        rest = "summary(rows=None), or --all, shows all." * bool(self.picked)
         return " ".join(filter(None, [self.picked, rest, self.reading]))
 
     @property

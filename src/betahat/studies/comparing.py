@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from betahat.arrays import Array
-from betahat.errors import BetahatError
+from betahat.errors import BetahatError, in_words
 from betahat.formula.arithmetic import innermost
 from betahat.formula.cleaning import Roles
 from betahat.formula.design import Design
@@ -162,7 +162,7 @@ def _comparison(
     response = label(innermost(parse(design.response)))
     heading = f"Held-out {loss} of {response}, by {found[0].method} on {study.rows_used()}."
     verdict = _verdict(names, errors, gap_spreads, baseline, len(weights))
-    return Comparison(columns, heading, response, loss, verdict, study.notes(), baseline)
+    return Comparison(columns, heading, response, loss, verdict, study.notes())
 
 
 def _verdict(names: list[str], errors: Array, spreads: Array, baseline: int, n_folds: int) -> str:
@@ -187,5 +187,5 @@ def _verdict(names: list[str], errors: Array, spreads: Array, baseline: int, n_f
         return f"{start}{', and clearly below the others' * (len(names) > 2)}."
     if len(rivals) > 3:
         rivals[2:] = [f"{len(rivals) - 2} more"]
-    named = " and ".join(filter(None, [", ".join(rivals[:-1]), rivals[-1]]))
+    named = in_words(rivals)
     return f"{start}, though {named} {'is' if len(rivals) == 1 else 'are'} as good within chance."

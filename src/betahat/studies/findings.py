@@ -55,8 +55,6 @@ class Findings:
 class Comparison(Findings):
     """A row per model, best first: model, error, error_se, difference, difference_se."""
 
-    baseline: int  # the row that predicts the mean, or each class's share
-
     def plot(self, ax: Any = None) -> Figure:
         """Each model's error, with the uncertainty of its difference from the best."""
         from betahat.report.plots.studies import comparison

@@ -88,5 +88,4 @@ def _block_loss(
         if units:
             y, predicted = units.original_scale(y), units.original_scale(predicted)
         losses = (y - predicted) ** 2
-    weight = len(block) if block.mass is None else block.mass.sum()
-    return block.weighted(losses).sum(keepdims=True), float(weight)
+    return block.weighted(losses).sum(keepdims=True), block.total_mass

@@ -25,12 +25,11 @@ from betahat.models.tuning import is_fixed
 from betahat.models.validation import Splits, Validation, cross_validate
 from betahat.rows.blocks import Rows
 from betahat.rows.folds import make_folds
+from betahat.solvers.moments import MOST_SUMMED_COLUMNS
 from betahat.solvers.nested import nested_path, well_conditioned
 from betahat.solvers.samples import Summed, Unsummed
 from betahat.solvers.splits import summed_splits
 from betahat.studies.refitting import held_if_small, total_loss
-
-_MOST_SUMMED_COLUMNS = 2500
 
 
 def tunes_itself(model: Estimator) -> bool:
@@ -41,7 +40,7 @@ def tunes_itself(model: Estimator) -> bool:
 
 def works_from_moments(model: Estimator, design: Design, rows: Rows) -> bool:
     if isinstance(model, LeastSquares):
-        return design.n_columns <= min(2 * rows.n_rows / 3, _MOST_SUMMED_COLUMNS)
+        return design.n_columns <= min(2 * rows.n_rows / 3, MOST_SUMMED_COLUMNS)
     return isinstance(model, PathModel) and tunes_itself(model) and model._is_tall(rows, design)
 
 

@@ -143,7 +143,7 @@ class Trial:
     def validate(self, keep_fits: bool = False) -> Validation:
         rows = self.folds.rows
         # A kernel model's work goes by pairs of rows.
-        cells = rows.n_rows * (rows.n_rows if hasattr(self._model, "kernel") else rows.n_columns)
+        cells = rows.n_rows * (rows.n_rows if self._model._pairs_rows else rows.n_columns)
         with on_this_thread() if cells < _LEAST_SHARED_CELLS else nullcontext():
             return cross_validate(
                 self, self.fit, Trained.loss, keep_fits, is_small(self.smallest, rows)
