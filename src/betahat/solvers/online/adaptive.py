@@ -24,6 +24,7 @@ from betahat.solvers.online.layout import (
     NOISE,
     ORIGIN,
     PEAK,
+    PEAK_AGE,
     PENALTY,
     RECORDS,
     SHARE,
@@ -238,17 +239,20 @@ def _rate(k: int, age: float, typical: float) -> float:
 
 
 @inlined
-def _rescale(state: Any, j: int, square: float, part: float, usual: float) -> float:
+def _rescale(state: Any, j: int, square: float, part: float, usual: float, age: float) -> float:
     """Shrink a column's slopes if a record value is more than a `usual` part of its sum of squares.
 
     So a column that switches on, by a jump or by many small steps, carries no slope from when it
-    was tiny (Ross, Mineiro and Langford 2013), and one that grows steadily keeps its slope.
+    was tiny (Ross, Mineiro and Langford 2013), and one that grows steadily keeps its slope. A lone
+    record may be only a heavy tail, and counts if it more than quadruples the sum.
     """
     columns, slopes, kept, had_slope = state[0], state[1], 1.0, False
     if square > columns[PEAK, j]:
         state[4][RECORDS] += 1
         rest = 1 - part if part < 1 - 1e-12 else 0.0  # else only rounding
-        columns[PEAK, j], kept = square, min(rest / max(1 - usual, 0.5), 1.0)
+        lone = age - columns[PEAK_AGE, j] > 1 + age / 200
+        kept = min(rest / (0.25 if lone else max(1 - usual, 0.5)), 1.0)
+        columns[PEAK, j], columns[PEAK_AGE, j] = square, age
     for c in range(len(slopes) if kept < 1 else 0):
         for k in range(N_LEARNERS + (kept < _VOID)):
             had_slope |= slopes[c, k, j] != 0
@@ -258,12 +262,12 @@ def _rescale(state: Any, j: int, square: float, part: float, usual: float) -> fl
 
 @inlined
 def _scale_dense(state: Any, gaps: Array, pulls: Array, share: float, moved: float) -> Any:
-    """The least factor of any slope, and ‖z‖². A column with a far record takes no step."""
-    least, length = 1.0, 0.0
+    """The least factor of any slope, and ‖z‖². A column that is soaring takes no step."""
+    least, length, age = 1.0, 0.0, state[4][STEPS]
     for j in range(len(gaps)):
-        square = pulls[j] * gaps[j]
-        kept = _rescale(state, j, gaps[j] ** 2, share * square, _STEADY * share)
-        pulls[j] *= kept == 1 or square < _FAR
+        square, rising = pulls[j] * gaps[j], state[0][PEAK_AGE, j] == age - 1
+        kept = _rescale(state, j, gaps[j] ** 2, share * square, _STEADY * share, age)
+        pulls[j] *= kept == 1 or square < _FAR or not rising
         least, length = min(least, kept), length + (1 - moved) * pulls[j] * gaps[j]
     return least, length
 
@@ -294,7 +298,8 @@ def _scale_sparse(state: Any, sparse: Any, span: Any, weight: float, usual: floa
             columns[SUM, j] += weight * values[at]
             columns[SQUARES, j] += weight * square + 1e-300
             part, even = weight * square / columns[SQUARES, j], weight / (usual * columns[COUNT, j])
-            least = min(least, _rescale(state, j, square, part, _STEADY_ENTRY * even))
+            kept = _rescale(state, j, square, part, _STEADY_ENTRY * even, columns[COUNT, j])
+            least = min(least, kept)
             length += part / even
     return least, length
 

@@ -3,7 +3,8 @@
 # The rows of `columns`, for a dense column and for a sparse one.
 ORIGIN, MEAN, VARIANCE = COUNT, SUM, SQUARES = range(3)
 PEAK = 3  # the largest square so far: of a dense value's gap from the mean, or a sparse value
-PLACE = 4  # of a sparse column in the Newton learner's sums, or 0
+PEAK_AGE = 4  # how many values the column had had by then
+PLACE = 5  # of a sparse column in the Newton learner's sums, or 0
 # The rows of `blend`. APART is the recent mean square gap from the Newton learner's scores, and
 # EXCESS the usual log of the same gap over all the rows, divided by that.
 SHARE, LOSS, ALLOWED, APART, EXCESS = range(5)

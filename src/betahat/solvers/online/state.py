@@ -30,7 +30,7 @@ class State:
 
     slots: Ints  # of each column
     n_dense: int
-    columns: Array  # (5, slots): running sums
+    columns: Array  # (6, slots): running sums
     slopes: Array  # (outputs, learners, slots), in the user's units
     levels: Array  # (outputs, learners), at the means
     blend: Array  # (5, learners): shares of the prediction, and recent losses
@@ -51,7 +51,7 @@ class State:
         return cls(
             slots=is_sparse.argsort(kind="stable").argsort(),
             n_dense=n_dense,
-            columns=np.zeros((5, p)),
+            columns=np.zeros((6, p)),
             slopes=np.zeros((n_outputs, k, p)),
             levels=np.zeros((n_outputs, k)),
             blend=blend,
