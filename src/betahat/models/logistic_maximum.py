@@ -62,8 +62,7 @@ def require_overlap(
         cause = cause_of_separation(rows, problem, found, directions, design)
         raise BetahatError(
             f"{cause.text} (separation), so the fit has no finite answer where {setting} is 0; "
-            "make "
-            "it positive"
+            "make it positive"
         )
 
 
@@ -150,8 +149,7 @@ def _despite_separation(
     if not use_firth:
         raise BetahatError(
             f"{cause.text} (separation), so maximum likelihood has no finite answer; use "
-            "firth='auto' "
-            "or penalty='auto'"
+            "firth='auto' or penalty='auto'"
         )
     if rows.n_classes == 2:
         result = _firth_result(problem, problem.null, rows, design, kind)

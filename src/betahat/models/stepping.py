@@ -107,9 +107,8 @@ class SolverSettings:
             result.statistics.pop("cv_error", None)  # which was that of the optimum
             way_out = "Raise max_steps, or use" if n_steps == method.max_steps else "Use"
             message = (
-                f"{took} and stopped short of the optimum (optimality {reached:.1e}), so "
-                f"these estimates are not the model's best and have no tests. {way_out} "
-                "solver='auto'."
+                f"{took} and stopped short of the optimum (optimality {reached:.1e}), so these "
+                f"estimates are not the model's best and have no tests. {way_out} solver='auto'."
             )
             result.notes += (Note("not_converged", message),)
         return found
