@@ -63,6 +63,7 @@ def adapt(
     gaps, pulls, sizes = np.empty(n_dense), np.empty(n_dense), np.zeros(N_LEARNERS)
     dots, moves = np.empty((n_outputs, N_LEARNERS)), np.empty((n_outputs, N_LEARNERS))
     scores, rates = np.empty((n_outputs, BLEND + 1)), np.empty((3, N_LEARNERS))
+    period = _REWEIGH if sums is not None else 2 * _REWEIGH  # many columns learn more slowly
     if sums is not None:
         row, root = np.empty((4, sums.shape[2])), np.empty((sums.shape[2], sums.shape[2]))
         before = np.empty((n_outputs, BLEND + 1))
@@ -81,8 +82,8 @@ def adapt(
             target = y[i] - tally[Y_ORIGIN]
 
             # Predict; and again, to learn from, if the row has changed some column's scale.
-            dense_length, records = _centre(x, i, columns, share, moved, gaps, pulls)
-            length, kept, loss = 0 * dense_length + intercept, 1.0, 0.0  # keeps a NaN
+            dense_length = _centre(x, i, columns, share, moved, gaps, pulls)
+            length, kept, loss = intercept, 1.0, 0.0
             for again in range(2):
                 _dense_dots(slopes, gaps, dots)
                 _score(state, dots, sparse, span, known, scores)
@@ -90,7 +91,7 @@ def adapt(
                     newton.score(state, gaps, sparse, span, known, scores, before)
                 found = judge(scores, ZERO + BLEND, target, logistic)[0]
                 loss = found if not again or kept < _VOID else loss
-                if not again and records > 0:
+                if not again and not dense_length < np.inf:
                     kept, dense_length = _scale_dense(state, gaps, pulls, share, moved)
                 if sparse is not None and not again:
                     least, more = _scale_sparse(state, sparse, span, weight, weight / relative)
@@ -104,10 +105,9 @@ def adapt(
                 merge_stretches(history, tally)
 
             # Each learner's step, damped so that it never passes the row's own optimum.
-            tally[LENGTH] += (length - tally[LENGTH]) / n
             typical, age = max(tally[LENGTH], 1.0), min(n, memory)
-            push = relative / max(tally[CURVATURE], 0.02)
-            warmth = min(max(n - 1 - intercept, 0.0) / _WARM_UP, 1.0)
+            push = relative / max(tally[CURVATURE], 0.02) if logistic else relative
+            warmth = min(max(n - 1 - intercept, 0.0) * (1 / _WARM_UP), 1.0)
             for k in range(N_LEARNERS):
                 rate = _rate(k, age, typical)
                 rates[SLOPE, k], rates[LEVEL, k] = warmth * rate, intercept * (rate + 1 / age)
@@ -136,6 +136,7 @@ def adapt(
                 for k in range(N_LEARNERS):
                     blend[LOSS, k] += relative * sizes[k] / (1 + logistic)
                     sizes[k] = 0
+            tally[LENGTH] += (length - tally[LENGTH]) / n  # last, so the rates need not wait for it
 
             retiring = False
             if sums is not None and blend[ALLOWED, NEWTON]:
@@ -159,20 +160,20 @@ def adapt(
             if retiring:
                 for k in range(BLEND):
                     blend[ALLOWED, k] = k != NEWTON
-            if retiring or int(n) % _REWEIGH == 0:
-                _reweigh(blend, tally, logistic)
+            if retiring or int(n) % period == 0:
+                _reweigh(blend, tally, logistic, period)
     return -1
 
 
 @inlined
 def _centre(
     x: Array, i: int, columns: Array, share: float, moved: float, gaps: Array, pulls: Array
-) -> tuple[float, float]:
-    """Update means and variances; give ‖z‖², and the number of record values.
+) -> float:
+    """Update means and variances; give ‖z‖², or infinity if some value is a record.
 
     `gaps` are x − old mean, and `pulls` z / deviation.
     """
-    length, records, kept = 0.0, 0.0, 1 - moved
+    length, kept = 0.0, 1 - moved
     for j in range(len(gaps)):
         origin, mean = columns[ORIGIN, j], columns[MEAN, j]
         gap = _minus(x[i, j], origin) - mean
@@ -181,9 +182,8 @@ def _centre(
         pull = pull if variance > (1e-14 * origin) ** 2 + 1e-300 else 0.0  # else only rounding
         columns[MEAN, j], columns[VARIANCE, j] = mean + moved * gap, variance
         gaps[j], pulls[j] = gap, pull
-        length += pull * kept * gap + 0 * variance  # NaN if the variance has overflowed
-        records += 1.0 if gap**2 > columns[PEAK, j] else 0.0
-    return length, records
+        length += pull * gap if gap**2 <= columns[PEAK, j] else np.inf
+    return kept * length if length < np.inf else length
 
 
 @compiled
@@ -268,7 +268,8 @@ def _scale_dense(state: Any, gaps: Array, pulls: Array, share: float, moved: flo
         square, rising = pulls[j] * gaps[j], state[0][PEAK_AGE, j] == age - 1
         kept = _rescale(state, j, gaps[j] ** 2, share * square, _STEADY * share, age)
         pulls[j] *= kept == 1 or square < _FAR or not rising
-        least, length = min(least, kept), length + (1 - moved) * pulls[j] * gaps[j]
+        overflow = 0 * state[0][VARIANCE, j]  # NaN if the variance has overflowed
+        least, length = min(least, kept), length + (1 - moved) * pulls[j] * gaps[j] + overflow
     return least, length
 
 
@@ -333,13 +334,13 @@ def _sparse_steps(state: Any, sparse: Any, span: Any, work: Any, settings: Array
 
 
 @inlined
-def _reweigh(blend: Array, tally: Array, logistic: bool) -> None:
+def _reweigh(blend: Array, tally: Array, logistic: bool, period: int) -> None:
     """Bayes' rule, with a share for all so that the lead can change (Herbster and Warmuth 1998)."""
     least, blended, n = np.inf, 0.0, tally[STEPS]
     for k in range(BLEND):
         least = min(least, blend[LOSS, k] if blend[ALLOWED, k] else np.inf)
         blended += blend[SHARE, k] * blend[LOSS, k]
-    tally[NOISE] += (blended / _REWEIGH - tally[NOISE]) * max(_REWEIGH / n, 0.05)
+    tally[NOISE] += (blended / period - tally[NOISE]) * max(min(period / n, 1.0), 0.05)
     unit, shared, total = 1.0 if logistic else 2 * tally[NOISE] + 1e-300, 1 / min(n, 1e5), 0.0
     for k in range(BLEND):
         likelihood = np.exp((least - blend[LOSS, k]) / unit) if blend[ALLOWED, k] else 0.0
