@@ -69,7 +69,8 @@ def test_classical_results(real, weighted):
         assert_allclose(
             np.transpose(model.predict_interval(used, 0.9, of)),
             predicted.conf_int(is_observation, 0.1),
-            rtol=1e-8,
+            rtol=0,
+            atol=1e-8 * np.sqrt(theirs.scale),  # a bound may lie near 0
         )
     whitened = sm.OLS(theirs.model.wendog, theirs.model.wexog).fit().get_influence()
     diagnostics = model.diagnostics(data).drop_nulls()

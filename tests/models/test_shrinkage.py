@@ -189,7 +189,7 @@ class TestLasso:
             bh.fit(formula, penguins, bh.Lasso(penalty_factors={"specis": 0}))
 
     def test_sparse_wide_input_is_the_dense_fit(self):
-        x = sparse.random_array((60, 400), density=0.05, rng=0, format="csr")
+        x = sparse.csr_array((np.random.default_rng(0).random((60, 400)) - 0.95).clip(min=0) * 20)
         y = x[:, :20].sum(axis=1) + 0.1 * np.random.default_rng(0).normal(size=60)
         for model in (bh.ElasticNet(cv=3), bh.Ridge(), bh.PCR(cv=3), bh.BayesianLinear()):
             assert_allclose(

@@ -127,7 +127,7 @@ def new_rows(
     return rows
 
 
-def class_labels(y: Any) -> tuple[Any, ...]:
+def distinct_classes(y: Any) -> tuple[Any, ...]:
     """The distinct classes in an array."""
     y = y if hasattr(y, "__len__") else np.atleast_1d(y)
     return _classes(_handler(y), y, len(y))[1].labels

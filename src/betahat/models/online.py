@@ -17,7 +17,7 @@ from betahat.formula.factors import Dummies, Levels
 from betahat.formula.survey import Tally
 from betahat.inference.gaussian import whole
 from betahat.models.classifier import Classifier
-from betahat.models.inputs import AnyDesign, ArrayDesign, class_labels
+from betahat.models.inputs import AnyDesign, ArrayDesign, distinct_classes
 from betahat.models.regressor import Regressor
 from betahat.models.result import Noise, Result
 from betahat.models.scikit import flattened
@@ -239,7 +239,7 @@ def _grown(state: State, old: AnyDesign, new: AnyDesign) -> State:
 
 
 def _with_classes(before: Learnt, design: Any, y: Any) -> Any:
-    known, labels = design.classes, class_labels(y)
+    known, labels = design.classes, distinct_classes(y)
     if all(label in known.labels for label in labels):
         return design
     if len({isinstance(label, str) for label in (*known.labels, *labels)}) > 1:

@@ -14,6 +14,7 @@ from betahat.models.settings import number
 from betahat.models.tuning import candidates
 
 GRID_SIZE = 100
+_PER_DECADE = GRID_SIZE // 3
 _DEEPEST = 1e-10  # of the largest penalty
 
 NO_PENALTY = "No penalty is best: the smallest one tried won, so shrinking doesn't help here."
@@ -26,18 +27,17 @@ def given_penalties(setting: Any) -> Array | None:
 
 
 def penalty_grid(largest: float, wide: bool) -> Array:
-    """Down from the penalty that keeps every term out."""
-    return (
-        np.geomspace(1, 1e-2 if wide else 1e-3, GRID_SIZE) * largest if largest > 0 else np.zeros(1)
-    )
+    """Down from the penalty that keeps every term out: three decades, or the first two of them."""
+    decades = np.arange((2 if wide else 3) * _PER_DECADE + 1) / _PER_DECADE
+    return largest * 10**-decades if largest > 0 else np.zeros(1)
 
 
 def deeper(penalties: Array) -> Array | None:
-    """The grid continued, by as many decades as it has already, up to three."""
+    """The grid continued: to its third decade, and then by three coarser ones at a time."""
     if not penalties[-1] > _DEEPEST * penalties[0]:
         return None
-    decades = 1 if penalties[-1] > 5e-3 * penalties[0] else 3
-    return np.append(penalties, penalties[-1] * np.logspace(0, -decades, 10 * decades + 11)[1:])
+    decades, steps = (1, _PER_DECADE) if penalties[-1] > 5e-3 * penalties[0] else (3, 40)
+    return np.append(penalties, penalties[-1] * np.logspace(0, -decades, steps + 1)[1:])
 
 
 def penalty_factors(setting: Any, design: AnyDesign) -> Array:

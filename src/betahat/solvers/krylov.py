@@ -75,8 +75,6 @@ def _lanczos(
     The basis loses orthogonality, which delays a solution, as in conjugate gradients, but doesn't
     spoil it.
     """
-    from scipy.linalg import eigh_tridiagonal
-
     basis = [start / (np.linalg.norm(start) or 1)]
     diagonal, off_diagonal, pivot, residual = [], [0.0], 1.0, 1.0
     for _ in range(min(_MOST_STEPS, max(100, _MOST_BASIS_CELLS // len(start)))):
@@ -88,5 +86,6 @@ def _lanczos(
         if pivot <= 0 or (residual := residual * off_diagonal[-1] / pivot) <= tolerance:
             break
         basis.append(image / off_diagonal[-1])
-    values, vectors = eigh_tridiagonal(diagonal, off_diagonal[1:-1])
+    # SciPy's tridiagonal solver can fail on the clusters that repeated Ritz values make.
+    values, vectors = np.linalg.eigh(np.diag(diagonal) + np.diag(off_diagonal[1:-1], -1))
     return np.array(basis[: len(diagonal)]), values.clip(min=0), vectors, off_diagonal[-1]
