@@ -354,6 +354,7 @@ def test_killing_a_worker_in_mid_fit_changes_nothing(client, arrays, tmp_path):
     wanted = bh.Lasso().fit(chunked, y)
     fuse.touch()
     found = bh.Lasso().fit(chunked, y)
+    client.wait_for_workers(2, timeout=60)  # closing a cluster in mid-restart can hang
     assert not fuse.exists()
     assert np.array_equal(found.coef_, wanted.coef_)
     assert np.array_equal(found.path_.scores, wanted.path_.scores)
