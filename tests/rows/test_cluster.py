@@ -47,7 +47,8 @@ def cluster():
 
 @pytest.fixture(autouse=True)
 def client(cluster):
-    with dask.config.set(scheduler=cluster):
+    # Not scheduler=cluster: the configuration is pickled when a killed worker is restarted.
+    with cluster.as_current(), dask.config.set(scheduler="distributed"):
         yield cluster
 
 
