@@ -238,3 +238,13 @@ def test_the_summary_reports_the_choice(penguins):
     )
     with pytest.raises(bh.BetahatError, match="no interval for the mean"):
         model.predict_interval(penguins, of="mean")
+
+
+def test_a_sample_of_a_folds_rows_holds_only_that_folds():
+    classes = np.random.default_rng(0).integers(0, 2, 200_000)
+    rows = array_rows(Matrix(np.zeros((len(classes), 1))), classes, ["x"])
+    rows.n_classes = 2
+    train, _ = make_folds(rows, 3, 0).split(0)
+    sample = train.spread(500).index
+    assert len(sample) > 400
+    assert np.isin(sample, train.gather().index).all()

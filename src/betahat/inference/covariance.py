@@ -52,8 +52,12 @@ class Covariance:
             variance = _unless_moved(variance, restate(self.coordinates.plain(self.unknown)))
         return np.sqrt(variance.clip(min=0))
 
-    def restated(self, restate: Callable[[Array], Array]) -> Array:
-        """`matrix` for other parameters: a linear map of each output's multiples of [1, x]."""
+    def restated(self, restate: Callable[[Array], Array] | None) -> Array:
+        """`matrix` for other parameters: any linear map of each output's multiples of [1, x]."""
+        if restate is None:
+            if self.coordinates.weak is None and not np.count_nonzero(self.coordinates.centre):
+                return self.matrix.copy()
+            restate = np.asarray
         halves = (self._restate_rows(restate, matrix) for matrix in self.matrix)
         restated = np.array([self._restate_rows(restate, half.T) for half in halves])
         return (restated + restated.mT) / 2

@@ -65,7 +65,7 @@ class Posterior:
         intercept = self.variance(Matrix(np.zeros((1, len(self.centre)))))
         return np.sqrt(np.vstack([intercept, (slopes / self.scale**2)[:, None]]))
 
-    def restated(self, restate: Restate) -> Array:
+    def restated(self, restate: Restate | None) -> Array:
         return self._dense().restated(restate)
 
     def deviations(self, n: int, rng: np.random.Generator) -> Array:

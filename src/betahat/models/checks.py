@@ -58,11 +58,11 @@ def residual_notes(result: Result, rows: Rows, design: AnyDesign) -> Iterator[No
 def _uneven(
     residuals: Array, fitted: Array, block: Block, rows: Rows, tested: bool
 ) -> Iterator[Note]:
-    few = block.x.select(np.arange(min(rows.n_columns, _MOST_SPREAD_COLUMNS)))
-    against = np.column_stack([fitted, few.times(np.eye(few.n_columns))])
+    columns = block.x.dense_columns[:_MOST_SPREAD_COLUMNS]  # a large factor's levels are too thin
+    against = np.column_stack([fitted, block.x.dense[:, : len(columns)]])
     if found := uneven_spread(residuals, against):
         column, ratio = found
-        cause = repr(rows.names[column - 1]) if column else "the fitted value"
+        cause = repr(rows.names[columns[column - 1]]) if column else "the fitted value"
         yield Note(
             "uneven_variance",
             f"The scatter about the fit changes with {cause}, by a factor of about {ratio:.2g}, so "

@@ -104,9 +104,9 @@ class NoSuchResult(BetahatError, AttributeError):
 
 def covariance_matrix(fitted: Fitted) -> Array:
     """In the order of the coefficient table: the intercept first, if there is one."""
-    matrix, size = fitted.covariance.restated(fitted.restater), len(fitted.restater.names)
+    matrix = fitted.covariance.restated(fitted.restater if fitted.design.formula else None)
     if not fitted.design.intercept:
-        slopes = np.flatnonzero(np.arange(matrix.shape[1]) % size)
+        slopes = np.flatnonzero(np.arange(matrix.shape[1]) % len(fitted.restater.names))
         matrix = matrix[:, slopes][:, :, slopes]
     return matrix[0] if len(matrix) == 1 else matrix
 

@@ -111,6 +111,7 @@ class Rows:
     n_times: int = 0
     weighted: bool = False
     counted: bool = False
+    dealt: bool = False  # whether `build` deals rows to folds, and so needs each piece entire
     place: Callable[[int], str] = row_place  # an index as the user would look for it
     whole: Block | None = None  # all the rows, where that costs nothing
     persisted: bool = False  # whether the blocks lie ready in the memory of Dask's workers
@@ -147,7 +148,12 @@ class Rows:
         step = min(rows_per_block(len(block), block.x), -(-len(block) // least_pieces) or 1)
         pieces = [block.take(slice(at, at + step)) for at in range(0, len(block), step)]
         return replace(
-            self, pieces=Source.of(pieces), build=as_float, n_rows=len(block), whole=block
+            self,
+            pieces=Source.of(pieces),
+            build=as_float,
+            dealt=False,
+            n_rows=len(block),
+            whole=block,
         )
 
     def gather(self) -> Block:
@@ -169,8 +175,14 @@ class Rows:
         if self.n_rows <= size:
             return self.gather()
         chosen = spread_index(self.n_source_rows, size * self.n_source_rows // self.n_rows, run)
-        thinned = replace(self, pieces=self.pieces.flat_map(partial(take_chosen, chosen)))
-        return Block.stack(list(thinned.each(_unchanged)))
+        choose = partial(take_chosen, chosen)
+        if self.dealt:
+            return Block.stack(list(self.blocks.flat_map(choose).each(_unchanged)))
+        thinned = self.pieces.flat_map(choose)
+        if thinned.in_memory:  # such pieces are of one kind, and one build costs less than many
+            pieces = [piece for part in thinned.parts for piece in thinned.load(part)]
+            return self.build(type(pieces[0]).stack(pieces))
+        return Block.stack(list(replace(self, pieces=thinned).each(_unchanged)))
 
     def refuse_non_finite(self) -> NoReturn:
         """Name the cell that made a summary NaN or infinite. Saves a scan of all clean data."""

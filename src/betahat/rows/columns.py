@@ -87,6 +87,8 @@ def stack_columns(columns: Sequence[Any]) -> Column:
     """Columns of one kind, end to end."""
     if isinstance(first := columns[0], Numbers):
         return Numbers(np.concatenate([column.values for column in columns]), first.is_date)
+    if all(column.labels is first.labels for column in columns):
+        return Categories(np.concatenate([c.codes for c in columns]), first.labels, first.declared)
     starts = np.cumsum([0, *(len(column.labels) for column in columns)])
     codes = [np.where(c.missing(), -1, c.codes + start) for c, start in zip(columns, starts)]
     labels = [label for column in columns for label in column.labels]

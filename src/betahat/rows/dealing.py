@@ -29,7 +29,7 @@ def by_position(rows: Rows, n_folds: int, seed: int, rows_before: int = 0) -> tu
         starts, totals = dict(zip(counts, running)), running[-1]
     # One class follows another in a single deal, so that the folds also end up equally large.
     firsts = rows_before + np.cumsum(totals) - totals
-    dealt = rows.map(partial(_deal_block, starts, firsts, n_folds, seed))
+    dealt = rows.map(partial(_deal_block, starts, firsts, n_folds, seed), dealt=True)
     if not rows.counted:
         before, after = _dealt_by(rows_before + np.array([0, rows.n_rows]), n_folds, seed)
         return dealt, after - before

@@ -51,6 +51,11 @@ class Matrix:
     def n_columns(self) -> int:
         return self._n_stored if self.order is None else len(self.order)
 
+    @property
+    def dense_columns(self) -> list[int]:
+        """The position of each column of `dense`, if none was left out by `select`."""
+        return self._positions.argsort()[: self.dense.shape[1]].tolist()
+
     def take(self, rows: Ints | slice) -> Matrix:
         if isinstance(rows, slice) or not self.dense.flags.c_contiguous:
             dense = self.dense[rows]

@@ -18,7 +18,10 @@ from betahat.notes import Note
 from betahat.rows.blocks import as_array, block_length, row_place, take_index
 from betahat.rows.columns import Column, as_column, comes_from, stack_columns
 from betahat.rows.source import Source
+from betahat.rows.threads import thread_map
 from betahat.rows.wanted import Wanted
+
+_THREADED_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +101,12 @@ def chunk_of(
     if isinstance(frame, Mapping):  # a single value stands for every row
         length = max((len(v) for v in values.values() if not _is_one_value(v)), default=1)
         values = {name: [v] * length if _is_one_value(v) else v for name, v in values.items()}
-    columns = {name: as_column(column, name) for name, column in values.items()}
+    # Coding long text is worth a thread for each column.
+    is_long = len(next(iter(values.values()), ())) > _THREADED_ROWS
+    converted = (thread_map if is_long else map)(
+        lambda name: as_column(values[name], name), list(values)
+    )
+    columns = dict(zip(values, list(converted)))
     lengths = {len(column): name for name, column in columns.items()}
     if len(lengths) > 1:
         found = " and ".join(f"{name!r} has {length:,}" for length, name in lengths.items())

@@ -140,7 +140,10 @@ def _centred_outright(z: Array, mass: Array | None, weight: float) -> tuple[Arra
 def _rough_centre(x: Matrix, y: Array) -> Array:
     """A value from each far-off column, so that a constant one becomes exactly zero."""
     picked = np.arange(0, len(x), len(x) // 32 + 1)
-    sample = np.concatenate((x.take(picked).to_dense(), y[picked]), axis=1)
+    # A sparse column is seldom far off, and the caller checks.
+    zeros = np.zeros((len(picked), 0 if x.sparse is None else x.sparse.shape[1]))
+    stored = np.concatenate((x.dense[picked], zeros), axis=1)
+    sample = np.concatenate((Matrix(stored, None, x.order).to_dense(), y[picked]), axis=1)
     sample.sort(axis=0)
     low, middle, high = sample[[len(sample) // 8, len(sample) // 2, -1 - len(sample) // 8]]
     return far_means(middle, (high - low) ** 2 / 4)
