@@ -267,7 +267,7 @@ def test_effective_df_is_the_trace_of_the_hat_matrix(form):
 
 def test_effective_df_is_estimated_for_large_sparse_active_sets():
     rng = np.random.default_rng(0)
-    x, y = sparse.random_array((2100, 2100), density=0.003, rng=rng), rng.normal(size=2100)
+    x, y = sparse.random_array((2100, 2100), density=0.003, random_state=rng), rng.normal(size=2100)
     ones, weight = np.ones(2100), np.full(2100, 1 / 2100)
     problem = ColumnProblem((x + sparse.eye_array(2100)).tocsc(), 0 * ones, ones, weight, y)
     penalties = np.array([1e-3])
@@ -293,7 +293,7 @@ def test_a_sparse_elastic_net_equals_the_dense_one(step_cost, monkeypatch):
 
 def test_a_very_wide_sparse_path_stays_sparse():
     rng = np.random.default_rng(0)
-    x = sparse.random_array((500, 200_000), density=0.01, format="csc", rng=rng)
+    x = sparse.random_array((500, 200_000), density=0.01, format="csc", random_state=rng)
     y = x[:, :200] @ rng.normal(size=200) + 0.1 * rng.normal(size=500)
     mean, y = x.mean(axis=0), y - y.mean()
     spread = np.sqrt(x.power(2).mean(axis=0) - mean**2)

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -96,7 +97,8 @@ def _map_on_pool(function: Callable[[T], R], items: Sequence[T]) -> Iterator[R]:
     with single_threaded_blas():
         try:
             for item in items:
-                pending.append(pool.submit(function, item))
+                # The context holds such things as the current Dask client.
+                pending.append(pool.submit(copy_context().run, function, item))
                 if len(pending) > 2 * core_count():
                     yield pending.popleft().result()
             while pending:
