@@ -8,12 +8,14 @@ Cholesky QR (Fukaya and others 2020), applied only to the columns that need it.
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from betahat.arrays import EPSILON, Array, Ints, Mask
 from betahat.rows.blocks import Rows
+from betahat.rows.threads import single_threaded_blas
 from betahat.solvers.coordinates import Coordinates, Dependencies
 from betahat.solvers.moments import NEGLIGIBLE, Moments, far_means, moments_of
 
@@ -23,7 +25,8 @@ _USABLE = 1e10  # beyond this a residual is too rough for later columns to be re
 _LAST_DIGITS = 1e13  # with no further pass to come, beyond this a column can't be told from others
 _MOST_PASSES = 12
 _PANEL = 64
-_LAPACK_COLUMNS = 400  # from here a triangular inverse repays importing SciPy
+_THREADED_COLUMNS = 2000
+_LAPACK_COLUMNS = 250  # from here a triangular inverse repays importing SciPy
 
 
 @dataclass(eq=False, slots=True)
@@ -83,16 +86,20 @@ def _plain_root(gram: Array, squares: Array) -> tuple[Array, float]:
         return gram, np.inf
     scale = diagonal**-0.5
     try:
-        lower = np.linalg.cholesky(gram * scale * scale[:, None])
+        root = _inverse_root(gram * scale * scale[:, None])
     except np.linalg.LinAlgError:
         return gram, np.inf
-    if len(gram) < _LAPACK_COLUMNS:
-        root = np.linalg.inv(lower.T)
-    else:
-        from scipy.linalg.lapack import dtrtri
-
-        root = dtrtri(lower.T, overwrite_c=True)[0]
     return root * scale[:, None], max(np.vecdot(root.T, root.T).tolist())
+
+
+def _inverse_root(gram: Array) -> Array:
+    if len(gram) < _LAPACK_COLUMNS:
+        return np.linalg.inv(np.linalg.cholesky(gram).T)
+    from scipy.linalg.lapack import dtrtri
+
+    # NumPy's and SciPy's threads fight for the cores, which costs more than a small factor does.
+    with single_threaded_blas() if len(gram) < _THREADED_COLUMNS else nullcontext():
+        return dtrtri(np.linalg.cholesky(gram).T, overwrite_c=True)[0]
 
 
 def _in_passes(
