@@ -24,6 +24,7 @@ P = TypeVar("P")
 CHOICES = ("cv", "cv_1se", "aic", "bic")
 MOST_VALUES = 10_000
 _TIE = 1e-10  # scores this close differ only by rounding, and the simpler model wins
+_RESOLVED = 3e-14  # of the largest score: well above the rounding in one taken from moments
 _STILL_FALLING = 1e-4  # over the last few values, as a share of the score
 
 
@@ -166,7 +167,7 @@ def _by_validation(values: Array, path: P, found: Validation, choose: str) -> tu
     if not np.isfinite(least := scores.min()):
         raise BetahatError("no value has a finite held-out error; use a larger penalty, or cv=10")
     best = int(
-        np.argmax(scores <= least + _TIE * (least + 1e-5 * scores[np.isfinite(scores)].max()))
+        np.argmax(scores <= least + _TIE * least + _RESOLVED * scores[np.isfinite(scores)].max())
     )
     if np.isnan(found.errors[best]):
         if choose == "cv_1se":
